@@ -1,0 +1,1 @@
+"""The lab: fitting, evaluation, packing, upload and the parts that reports share."""

@@ -1,0 +1,1 @@
+"""Numerics: no I/O, clock or allocation in a tick."""

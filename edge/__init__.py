@@ -1,0 +1,1 @@
+"""The runtime: the tick, warning policy, replay, profiles and the in-car service."""

@@ -1,0 +1,1 @@
+"""Wires and their logs: CAN, trackers, outputs and the files that describe them."""

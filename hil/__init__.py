@@ -1,0 +1,1 @@
+"""Rigs, real-time replay, faults, timing, and whatever simulates."""
