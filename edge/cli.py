@@ -1,16 +1,17 @@
 """The `eyesup` command: finds the subcommand and turns its errors into exit codes.
 
-Each package lists its subcommands in `commands.SUMMARIES`. The module of that name is imported
-only when it runs. It has `add_arguments(parser)`, `run(arguments) -> exit code` and a docstring,
-which is its help text and ends with an example.
+A subcommand is a module in a package's `commands` folder, imported only when it runs. It has
+`add_arguments(parser)`, `run(arguments) -> exit code` and a docstring, which is its help text:
+a one-line summary first, an example last.
 """
 
 import argparse
 import json
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from importlib import import_module
+from pathlib import Path
 from typing import NoReturn
 
 from firmware_bridge.errors import InputError
@@ -55,18 +56,25 @@ def _dispatch(argv: list[str]) -> int:
     parser = _Parser(prog="eyesup", description="Driver-distraction warnings for a test car.")
     parser.add_argument("--version", action="store_true", help="print the version")
     subparsers = parser.add_subparsers(metavar="COMMAND")
-    for package in PACKAGES:
-        for name, summary in import_module(f"{package}.commands").SUMMARIES.items():
-            subparser = subparsers.add_parser(
-                name, help=summary, formatter_class=argparse.RawDescriptionHelpFormatter
-            )
-            if argv[:1] == [name]:
-                command = import_module(f"{package}.commands.{name}")
-                subparser.description = command.__doc__
-                command.add_arguments(subparser)
-                return int(command.run(subparser.parse_args(argv[1:])))
+    for name, package, summary in _commands():
+        subparser = subparsers.add_parser(
+            name, help=summary, formatter_class=argparse.RawDescriptionHelpFormatter
+        )
+        if argv[:1] == [name]:
+            command = import_module(f"{package}.commands.{name}")
+            subparser.description = command.__doc__
+            command.add_arguments(subparser)
+            return int(command.run(subparser.parse_args(argv[1:])))
     if parser.parse_args(argv).version:
         print("eyesup", import_module("importlib.metadata").version("eyesup"))
     else:
         parser.print_help()
     return SUCCESS
+
+
+def _commands() -> Iterator[tuple[str, str, str]]:
+    """Each subcommand's name, package and summary, found without importing it."""
+    for package in PACKAGES:
+        for source in sorted((Path(__file__).parents[1] / package / "commands").glob("[!_]*.py")):
+            with source.open(encoding="utf-8") as file:
+                yield source.stem, package, file.readline().strip('"\n')

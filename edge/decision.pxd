@@ -52,3 +52,7 @@ cdef packed struct DecisionRecord:
     float lane_heading_rad
     float lead_distance_m
     float lead_relative_speed_mps
+
+
+cdef class Decision:
+    cdef DecisionRecord record

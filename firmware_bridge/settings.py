@@ -171,7 +171,7 @@ class _Place:
     def scalar(self, schema: type, value: Any) -> Any:
         if schema is float and type(value) is int and value.bit_length() < 1000:
             return float(value)
-        if type(value) is not schema or (schema is float and math.isnan(value)):
+        if type(value) is not schema or (isinstance(value, float) and math.isnan(value)):
             expected = _TYPE_NAMES.get(schema, schema.__name__)
             raise self.error(f"expected {expected}, not {value!r:.60}")
         return value

@@ -1,3 +1,1 @@
-"""This package's subcommands. Each is the module of its name; see `edge.cli`."""
-
-SUMMARIES: dict[str, str] = {}
+"""This package's subcommands, one module each; see `edge.cli`."""
