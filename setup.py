@@ -12,6 +12,8 @@ CHECKED = os.environ.get("EYESUP_BOUNDS_CHECKS") == "1"
 # No -march: a build runs on any CPU of its architecture. No -ffast-math: it removes NaN checks.
 # No fused multiply-add, so that x86-64 and arm64 round alike.
 FLAGS = ["-O3", "-g0", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=off"]
+# Both warnings fire on the conversion code that Cython generates.
+FLAGS += ["-Wno-maybe-uninitialized", "-Wno-unused-function"]
 CHECKED_FLAGS = ["-O1", "-fsanitize=bounds", "-fsanitize-undefined-trap-on-error"]
 
 extensions = [

@@ -20,8 +20,8 @@ class Reward:
     def __post_init__(self) -> None:
         require_within(self, -1e9, 0, "offset", "lateral_speed", "steering_angle")
         require_within(self, -1e9, -1e-9, "steering_rate")
-        require_within(self, -1e3, 1e3, "off_road")
-        require_within(self, -1e3, 0, "switch")
+        require_within(self, -100, 100, "off_road")
+        require_within(self, -100, 0, "switch")
 
 
 @dataclass(frozen=True)
@@ -59,3 +59,8 @@ class ModelParameters:
 
     def __post_init__(self) -> None:
         require_within(self, 1e-6, 10, "steer_gain")
+        if math.isinf(self.on_road_variance.offset):
+            raise ValueError(
+                "on_road_variance.offset must be finite: "
+                "a driver who never sees the lane has no steady belief"
+            )

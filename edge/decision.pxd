@@ -46,6 +46,8 @@ cdef packed struct DecisionRecord:
     float warning_index
     float speed_mps
     float acceleration_mps2
+    float yaw_rate_radps
+    float steering_angle_rad
     float steer_gain_per_m
     float steering_offset_rad
     float lane_offset_m

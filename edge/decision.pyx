@@ -14,8 +14,9 @@ DECISION_FIELDS = [
         (name, "<f4")
         for name in (
             "away_probability", "glance_s", "threshold_s", "warning_index", "speed_mps",
-            "acceleration_mps2", "steer_gain_per_m", "steering_offset_rad", "lane_offset_m",
-            "lane_heading_rad", "lead_distance_m", "lead_relative_speed_mps",
+            "acceleration_mps2", "yaw_rate_radps", "steering_angle_rad", "steer_gain_per_m",
+            "steering_offset_rad", "lane_offset_m", "lane_heading_rad", "lead_distance_m",
+            "lead_relative_speed_mps",
         )
     ],
 ]
@@ -86,6 +87,14 @@ cdef class Decision:
     @property
     def acceleration_mps2(self):
         return self.record.acceleration_mps2
+
+    @property
+    def yaw_rate_radps(self):
+        return self.record.yaw_rate_radps
+
+    @property
+    def steering_angle_rad(self):
+        return self.record.steering_angle_rad
 
     @property
     def steer_gain_per_m(self):
