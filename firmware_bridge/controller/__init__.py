@@ -1,0 +1,1 @@
+"""The MicroPython bridge. All but `main` and `install` runs at both ends of the link."""

@@ -1,0 +1,1 @@
+"""What the service tells the driver, and the bus."""
