@@ -1,0 +1,1 @@
+"""CAN: vehicle files, decode plans, live links and logs."""

@@ -1,0 +1,1 @@
+"""Signal tables: the CSV form of a drive."""

@@ -1,0 +1,1 @@
+"""The vehicle files and DBCs that ship with eyesup."""
