@@ -1,0 +1,240 @@
+# From tracker frames to what the policy needs: away or not, in which zone, eyes shut, or lost.
+
+from libc.math cimport M_PI, NAN, exp, fabs, isnan, remainder
+from libc.stdint cimport int64_t
+
+from cython_core.gaze_classifier cimport (
+    Classifier, away_log_odds, away_zone, distance_from_road, from_ahead
+)
+from cython_core.glance_filter cimport GlanceFilter, GlanceRates, filter_frame, start_glances
+from cython_core.model cimport clamp, step_s
+from cython_core.readings cimport Readings, reading
+from cython_core.samples cimport Signal, Zone
+from cython_core.straight_ahead cimport Direction, StraightAhead, learn_straight_ahead
+
+cdef enum:
+    MS = 1_000_000
+    LONGEST_BLINK_MS = 400
+    FROZEN_MS = 800
+    # A glance outlives its tracking this long. After that only the fault is reported.
+    LOST_GLANCE_MS = 10_000
+    # How long a glance with the eyes alone outlives the sight of them.
+    HIDDEN_EYES_MS = 3500
+
+cdef struct GazeSettings:
+    Classifier classifier
+    GlanceRates rates
+    int64_t timeout_ns
+    bint learn_straight_ahead
+
+cdef struct FreezeWatch:
+    double fingerprint
+    int repeats
+    int64_t changed_ns
+    int64_t lively_since_ns
+    bint jitters
+    bint frozen
+
+cdef struct Gaze:
+    GlanceFilter glances
+    StraightAhead eyes_ahead
+    StraightAhead head_ahead
+    FreezeWatch freeze
+    # The newest frame's directions, NaN where not seen.
+    Direction eyes
+    Direction head
+    double bend_deg
+    int64_t frame_ns
+    int64_t usable_ns
+    int64_t eyes_only_glance_until_ns
+    int64_t shut_since_ns
+    int64_t shut_ns
+    int open_frames
+    double zone_votes[<int>Zone.UNKNOWN]
+    # Of the newest frame that was away; NaN if it had a zone but no direction.
+    double away_yaw_deg
+    bint learning
+    bint lost
+    bint away
+    bint last_frame_away
+    bint eyes_shut
+
+
+cdef inline void lose_gaze(Gaze* g) noexcept nogil:
+    """Forget the running glance, but not what was learnt."""
+    g.lost, g.away, g.last_frame_away, g.eyes_shut = True, False, False, False
+    g.eyes = g.head = Direction(NAN, NAN)
+
+
+cdef inline void restart_gaze_clock(Gaze* g, int64_t now_ns) noexcept nogil:
+    """Drop all that rests on earlier times."""
+    lose_gaze(g)
+    g.freeze.fingerprint, g.freeze.frozen = NAN, False
+    g.freeze.changed_ns = g.eyes_only_glance_until_ns = now_ns
+
+
+cdef inline void watch_for_freeze(
+    FreezeWatch* w, double fingerprint, int64_t time_ns
+) noexcept nogil:
+    """A tracker that has jittered for 2 s on end and then repeats itself exactly is frozen.
+
+    One that never jitters may be a made-up or coarse signal, so it is given two minutes.
+    """
+    cdef int64_t still_ns = time_ns - w.changed_ns
+    if fingerprint == w.fingerprint:
+        w.repeats = min(w.repeats + 1, 8)
+        w.frozen = w.repeats == 8 and still_ns >= <int64_t>MS * (
+            FROZEN_MS if w.jitters else 120_000
+        )
+        return
+    if still_ns > 250 * MS or isnan(w.fingerprint):
+        w.lively_since_ns = time_ns
+    w.jitters = w.jitters or time_ns - w.lively_since_ns >= 2000 * MS
+    w.fingerprint, w.changed_ns, w.repeats, w.frozen = fingerprint, time_ns, 0, False
+
+
+cdef inline double read_direction(
+    const Readings* readings, int yaw_signal, int64_t time_ns, Direction* d, double* fingerprint
+) noexcept nogil:
+    """Returns the direction's weight. Pitch and quality follow `yaw_signal` in `Signal`."""
+    cdef double yaw_rad = reading(readings, yaw_signal, time_ns)
+    cdef double pitch_rad = reading(readings, yaw_signal + 1, time_ns)
+    cdef double quality = reading(readings, yaw_signal + 2, time_ns)
+    quality = 1 if isnan(quality) else quality
+    if isnan(yaw_rad + pitch_rad) or quality <= 0.1:
+        d[0] = Direction(NAN, NAN)
+        return 0
+    fingerprint[0] = 0.37 * fingerprint[0] + yaw_rad + 2.718 * pitch_rad + 7.389 * quality
+    if fabs(yaw_rad) > M_PI or fabs(pitch_rad) > M_PI:
+        yaw_rad, pitch_rad = remainder(yaw_rad, 2 * M_PI), remainder(pitch_rad, 2 * M_PI)
+    d[0] = Direction(yaw_rad * (180 / M_PI), pitch_rad * (180 / M_PI))
+    # Good trackers report about 0.5 for a clear view of the eyes.
+    return min((quality - 0.1) / 0.4, 1.0)
+
+
+cdef inline Zone classify_directions(
+    Gaze* g, const Classifier* c, const Readings* readings, int64_t time_ns, double* away
+) noexcept nogil:
+    cdef double fingerprint = 0
+    cdef double eyes_weight = read_direction(
+        readings, Signal.GAZE_YAW, time_ns, &g.eyes, &fingerprint
+    )
+    cdef double head_weight = read_direction(
+        readings, Signal.HEAD_YAW, time_ns, &g.head, &fingerprint
+    )
+    if eyes_weight + head_weight == 0:
+        return Zone.UNKNOWN
+    watch_for_freeze(&g.freeze, fingerprint, time_ns)
+    if g.freeze.frozen:
+        g.eyes = g.head = Direction(NAN, NAN)
+        return Zone.UNKNOWN
+    cdef double eyes_deg = NAN, head_deg = NAN
+    cdef Direction d
+    if head_weight:
+        head_deg = distance_from_road(c.head_road, &g.head_ahead, g.head, g.bend_deg)
+        # The head makes about three quarters of a glance's turn.
+        d = from_ahead(&g.head_ahead, g.head)
+        d = Direction(d.yaw_deg / 0.75, d.pitch_deg / 0.75)
+    if eyes_weight:
+        eyes_deg = distance_from_road(c.road, &g.eyes_ahead, g.eyes, g.bend_deg)
+        d = from_ahead(&g.eyes_ahead, g.eyes)
+        g.learning = not g.eyes_ahead.learnt
+        g.eyes_only_glance_until_ns = time_ns
+        if g.glances.away_probability > 0.5 and head_deg <= 0:
+            g.eyes_only_glance_until_ns += <int64_t>HIDDEN_EYES_MS * MS
+    else:
+        g.learning = not g.head_ahead.learnt
+        # A head that never left the road cannot tell that the eyes came back.
+        if head_deg <= 0 and time_ns < g.eyes_only_glance_until_ns:
+            away[0] = 0.5
+            return Zone.ROAD
+    away[0] = 1 / (1 + exp(-away_log_odds(c, eyes_deg, eyes_weight, head_deg, head_weight)))
+    if away[0] <= 0.5:
+        return Zone.ROAD
+    g.away_yaw_deg = d.yaw_deg
+    return away_zone(c, d)
+
+
+cdef inline void watch_eyelids(Gaze* g, bint shut, int64_t time_ns) noexcept nogil:
+    """One stray open frame does not end a closure."""
+    if shut:
+        if not g.eyes_shut:
+            g.eyes_shut, g.shut_since_ns = True, time_ns
+        g.shut_ns, g.open_frames = time_ns, 0
+    elif g.eyes_shut:
+        g.open_frames += 1
+        g.eyes_shut = g.open_frames < 2 or time_ns - g.shut_ns < 100 * MS
+
+
+cdef inline void take_frame(
+    Gaze* g, const GazeSettings* settings, const Readings* readings, int64_t time_ns
+) noexcept nogil:
+    """Classify the tracker's readings as they stand at this time, and filter the result."""
+    cdef double away = 0.5, label = reading(readings, Signal.GAZE_ZONE, time_ns)
+    cdef Zone zone
+    if label < <int>Zone.UNKNOWN:
+        zone, away = <Zone><int>label, label != <int>Zone.ROAD
+        g.away_yaw_deg, g.learning, g.freeze.frozen = NAN, False, False
+    else:
+        zone = classify_directions(g, &settings.classifier, readings, time_ns, &away)
+    if reading(readings, Signal.EYE_CLOSURE, time_ns) >= 0.8 and not g.freeze.frozen:
+        zone = Zone.CLOSED
+    cdef double elapsed_s = 0.04 if g.lost else clamp((time_ns - g.frame_ns) * 1e-9, 0, 0.5)
+    g.frame_ns = time_ns
+    if zone != Zone.UNKNOWN:
+        if g.lost and not g.away:
+            start_glances(&g.glances, 0, 0.5)
+        g.lost, g.usable_ns = False, time_ns
+        watch_eyelids(g, zone == Zone.CLOSED, time_ns)
+    if zone == Zone.CLOSED:
+        g.eyes = Direction(NAN, NAN)
+        # A blink tells nothing. A longer closure is a glance away, from its start.
+        away = 1.0 if time_ns - g.shut_since_ns > LONGEST_BLINK_MS * MS else 0.5
+        if away == 1 and not g.away:
+            start_glances(&g.glances, <int>((time_ns - g.shut_since_ns) * 1e-9 / step_s()), 0.99)
+    if not g.lost:
+        filter_frame(&g.glances, &settings.rates, elapsed_s, away)
+    if away != 0.5:
+        take_verdict(g, zone, elapsed_s)
+
+
+cdef inline void take_verdict(Gaze* g, Zone zone, double elapsed_s) noexcept nogil:
+    cdef double share = min(elapsed_s / 0.3, 0.4)
+    cdef int other
+    for other in range(<int>Zone.UNKNOWN):
+        g.zone_votes[other] += share * ((other == <int>zone) + 1e-9 - g.zone_votes[other])
+    g.last_frame_away = zone != Zone.ROAD
+    if g.last_frame_away:
+        g.away = g.away or g.glances.away_probability > 0.8
+    else:
+        g.away = g.away and g.glances.away_probability > 0.2
+
+
+cdef inline void finish_gaze_tick(
+    Gaze* g, const GazeSettings* settings, bint driving, int64_t now_ns
+) noexcept nogil:
+    if g.lost:
+        if g.away and now_ns - g.usable_ns > <int64_t>LOST_GLANCE_MS * MS:
+            lose_gaze(g)
+    elif g.freeze.frozen or now_ns - g.usable_ns > settings.timeout_ns:
+        # A look at the lap hides the face, so a glance goes on when tracking ends.
+        g.lost, g.eyes_shut = True, False
+        g.away = g.last_frame_away = g.away or g.last_frame_away
+    elif driving and settings.learn_straight_ahead and fabs(g.bend_deg) < 8:
+        learn_straight_ahead(&g.eyes_ahead, g.eyes)
+        learn_straight_ahead(&g.head_ahead, g.head)
+
+
+cdef inline Zone current_zone(const Gaze* g) noexcept nogil:
+    if not g.away:
+        return Zone.UNKNOWN if g.lost else Zone.ROAD
+    cdef int best = <int>Zone.CABIN, zone
+    for zone in range(<int>Zone.MIRROR, <int>Zone.UNKNOWN):
+        if g.zone_votes[zone] > g.zone_votes[best]:
+            best = zone
+    return <Zone>best
+
+
+cdef inline double shut_s(const Gaze* g) noexcept nogil:
+    """How long the eyes have been seen shut."""
+    return (g.shut_ns - g.shut_since_ns) * 1e-9 if g.eyes_shut else 0

@@ -1,0 +1,51 @@
+from libc.stdint cimport int64_t
+
+from cython_core.gaze cimport Gaze, GazeSettings
+from cython_core.lane_filter cimport LaneFilter
+from cython_core.model cimport Situation, Status, Symmetric
+from cython_core.readings cimport Readings, SignalLimits
+from cython_core.samples cimport SIGNAL_COUNT, Sample
+from cython_core.speed_filter cimport SpeedFilter
+from cython_core.steer_gain cimport SteerGain
+from cython_core.tables cimport Tables
+from edge.decision cimport DecisionRecord
+from edge.policy cimport Evidence, PolicySettings, PolicyState
+
+# All that changes during a drive.
+cdef struct State:
+    bint started
+    int64_t last_tick_ns
+    int clock_fault_ticks
+    Readings readings
+    SpeedFilter speed
+    SteerGain steering
+    LaneFilter lane
+    Gaze gaze
+    Situation situation
+    Status solver_status
+    double stay_probability
+    PolicyState policy
+
+
+cdef class Monitor:
+    cdef readonly Tables tables
+    cdef double profile_gain_per_m
+    cdef SignalLimits limits[<int>SIGNAL_COUNT]
+    cdef GazeSettings gaze_settings
+    cdef PolicySettings policy_settings
+    cdef State state
+    cdef State fresh_state
+
+    cdef void step(
+        self, int64_t now_ns, const Sample* samples, Py_ssize_t count, DecisionRecord* decision
+    ) noexcept nogil
+    cdef int follow_clock(self, int64_t now_ns) noexcept nogil
+    cdef void take_samples(
+        self, int64_t now_ns, const Sample* samples, Py_ssize_t count
+    ) noexcept nogil
+    cdef void estimate_vehicle(self, int64_t now_ns) noexcept nogil
+    cdef void solve(self) noexcept nogil
+    cdef double weigh_evidence(self, int64_t now_ns, Evidence* evidence) noexcept nogil
+    cdef void report(
+        self, int64_t now_ns, const Evidence* evidence, DecisionRecord* decision
+    ) noexcept nogil

@@ -1,0 +1,301 @@
+"""The one tick: timestamped samples in, a decision out. It reads no clock and allocates nothing."""
+
+cimport cython
+from cpython.buffer cimport PyBUF_SIMPLE, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
+from libc.math cimport M_PI, NAN, isnan, round
+from libc.stdint cimport uint64_t
+from libc.string cimport memset
+
+from cython_core.gaze cimport (
+    current_zone, finish_gaze_tick, restart_gaze_clock, shut_s, take_frame
+)
+from cython_core.gaze_classifier cimport set_classifier
+from cython_core.glance_filter cimport (
+    Glance, age_hypotheses, mean_belief, median_glance, set_rates
+)
+from cython_core.kalman cimport steady_on_road
+from cython_core.lane_filter cimport start_lane, update_lane
+from cython_core.model cimport clamp, step_s
+from cython_core.readings cimport forget_readings, reading, take_sample
+from cython_core.samples cimport Indicator, Signal, Zone
+from cython_core.speed_filter cimport update_speed
+from cython_core.steer_gain cimport learn_steer_gain, read_steer_gain, start_steer_gain
+from cython_core.straight_ahead cimport start_straight_ahead
+from edge.decision cimport Decision, Fault
+from edge.policy cimport Rule, decide
+
+from cython_core.gaze_model import DWELL_KNOTS_S
+from cython_core.signals import KINDS
+
+cdef enum:
+    PERIOD_NS = 40_000_000
+    # Up to a second of missed ticks is caught up with. More is a jump of the clock.
+    SECOND_TICKS = 25
+
+TICK_NS = PERIOD_NS
+
+# A glance of unknown speed counts as fast.
+cdef double ASSUMED_SPEED_MPS = 130 / 3.6
+cdef double LEARNING_SPEED_MPS = 10 / 3.6
+# Drivers look at where the road will be, which lies this long's worth of yaw into a bend.
+cdef double LOOK_AHEAD_S = 1.2
+
+
+cdef inline bint from_tracker(int64_t signal) noexcept nogil:
+    return Signal.GAZE_YAW <= signal <= Signal.GAZE_ZONE
+
+
+cdef inline Py_ssize_t record_count(Py_buffer* view, size_t size, str name) except -1:
+    if view.len % size:
+        raise ValueError(f"{name} must hold whole records of {size} bytes")
+    return view.len // size
+
+
+@cython.final
+cdef class Monitor:
+    """Made by `edge.monitor.create_monitor`."""
+
+    def __cinit__(
+        self, Tables tables not None, gaze_model, int rule, double timer_s, timeouts_s,
+        bint learn_straight_ahead,
+    ):
+        self.tables = tables
+        self.profile_gain_per_m = tables.solver.parameters.steer_gain
+        self.policy_settings = PolicySettings(<Rule>rule, <int>round(timer_s / step_s()))
+        for signal, kind in KINDS.items():
+            self.limits[<int>signal] = SignalLimits(
+                kind.low, kind.high, int(timeouts_s.get(signal, kind.timeout_s) * 1e9),
+                kind.choices is not None,
+            )
+        set_classifier(&self.gaze_settings.classifier, gaze_model.zones, gaze_model.classifier)
+        set_rates(&self.gaze_settings.rates, gaze_model.dynamics, DWELL_KNOTS_S)
+        self.gaze_settings.learn_straight_ahead = learn_straight_ahead
+        self.gaze_settings.timeout_ns = max(
+            self.limits[<int>Signal.GAZE_YAW].timeout_ns,
+            self.limits[<int>Signal.HEAD_YAW].timeout_ns,
+            self.limits[<int>Signal.GAZE_ZONE].timeout_ns,
+        )
+        cdef State* state = &self.fresh_state
+        start_steer_gain(&state.steering)
+        start_straight_ahead(&state.gaze.eyes_ahead)
+        start_straight_ahead(&state.gaze.head_ahead)
+        state.gaze.eyes_ahead.learnt = state.gaze.head_ahead.learnt = not learn_straight_ahead
+        state.stay_probability = 1
+        self.reset()
+
+    def reset(self):
+        """Start a new drive, forgetting all that was learnt."""
+        self.state = self.fresh_state
+
+    def invalid_counts(self):
+        """How many samples of each signal were NaN or implausible in this drive."""
+        counts = {signal: self.state.readings.invalid_count[<int>signal] for signal in KINDS}
+        return {signal: count for signal, count in counts.items() if count}
+
+    def tick(self, int64_t now_ns, samples):
+        """Decide at `now_ns`, given the packed samples that came since the last tick."""
+        cdef Decision decision = Decision.__new__(Decision)
+        cdef Py_buffer view
+        cdef Py_ssize_t count
+        PyObject_GetBuffer(samples, &view, PyBUF_SIMPLE)
+        try:
+            count = record_count(&view, sizeof(Sample), "samples")
+            with nogil:
+                self.step(now_ns, <const Sample*>view.buf, count, &decision.record)
+        finally:
+            PyBuffer_Release(&view)
+        return decision
+
+    def run(self, samples, int64_t first_tick_ns, decisions):
+        """Fill `decisions`, a tick each, from time-sorted samples. Returns how many it used."""
+        cdef Py_buffer given, filled
+        cdef Py_ssize_t sample_count, tick_count, tick, first = 0, last = 0
+        cdef const Sample* sample
+        cdef int64_t now_ns
+        # Releasing a zeroed view does nothing.
+        memset(&filled, 0, sizeof(filled))
+        PyObject_GetBuffer(samples, &given, PyBUF_SIMPLE)
+        try:
+            PyObject_GetBuffer(decisions, &filled, PyBUF_WRITABLE)
+            sample = <const Sample*>given.buf
+            sample_count = record_count(&given, sizeof(Sample), "samples")
+            tick_count = record_count(&filled, sizeof(DecisionRecord), "decisions")
+            with nogil:
+                for tick in range(tick_count):
+                    now_ns = first_tick_ns + tick * PERIOD_NS
+                    while last < sample_count and sample[last].time_ns <= now_ns:
+                        last += 1
+                    self.step(
+                        now_ns, sample + first, last - first, <DecisionRecord*>filled.buf + tick
+                    )
+                    first = last
+        finally:
+            PyBuffer_Release(&filled)
+            PyBuffer_Release(&given)
+        return last
+
+    cdef void step(
+        self, int64_t now_ns, const Sample* samples, Py_ssize_t count, DecisionRecord* decision
+    ) noexcept nogil:
+        cdef State* state = &self.state
+        cdef Evidence evidence
+        cdef int elapsed_ticks = self.follow_clock(now_ns), _
+        cdef double last_speed_mps = state.situation.speed_mps
+        cdef Symmetric on_road = steady_on_road(&self.tables.solver.model, last_speed_mps)
+        for _ in range(elapsed_ticks):
+            age_hypotheses(
+                &state.gaze.glances, &self.tables.solver.model, on_road, last_speed_mps,
+                state.stay_probability,
+            )
+        self.take_samples(now_ns, samples, count)
+        self.estimate_vehicle(now_ns)
+        finish_gaze_tick(
+            &state.gaze, &self.gaze_settings, state.situation.speed_mps >= LEARNING_SPEED_MPS,
+            now_ns,
+        )
+        self.solve()
+        decision.warning_index = self.weigh_evidence(now_ns, &evidence)
+        for _ in range(elapsed_ticks):
+            decide(&state.policy, &self.policy_settings, &evidence)
+        self.report(now_ns, &evidence, decision)
+
+    cdef int follow_clock(self, int64_t now_ns) noexcept nogil:
+        """How many ticks have passed. After a jump no earlier sample can be trusted."""
+        cdef State* state = &self.state
+        cdef double ticks = (<double>now_ns - <double>state.last_tick_ns) / PERIOD_NS
+        state.last_tick_ns = now_ns
+        state.clock_fault_ticks = max(state.clock_fault_ticks - 1, 0)
+        if state.started and 0 <= ticks <= SECOND_TICKS:
+            return max(<int>(ticks + 0.5), 1)
+        state.clock_fault_ticks = SECOND_TICKS if state.started else 0
+        state.started = True
+        state.speed.tracking = False
+        forget_readings(&state.readings)
+        start_lane(&state.lane)
+        restart_gaze_clock(&state.gaze, now_ns)
+        return 1
+
+    cdef void take_samples(
+        self, int64_t now_ns, const Sample* samples, Py_ssize_t count
+    ) noexcept nogil:
+        """A tracker frame ends where its time changes or one of its signals comes again."""
+        cdef Readings* readings = &self.state.readings
+        cdef uint64_t in_frame = 0
+        cdef int64_t frame_ns = 0, time_ns, signal
+        cdef bint valid
+        cdef Py_ssize_t i
+        readings.arrived = 0
+        for i in range(count):
+            signal, time_ns = samples[i].signal, min(samples[i].time_ns, now_ns)
+            if not 0 <= signal < SIGNAL_COUNT:
+                continue
+            if from_tracker(signal):
+                if in_frame and (time_ns != frame_ns or in_frame >> signal & 1):
+                    take_frame(&self.state.gaze, &self.gaze_settings, readings, frame_ns)
+                    in_frame = 0
+                in_frame |= <uint64_t>1 << signal
+                frame_ns = time_ns
+            valid = take_sample(readings, &self.limits[signal], signal, time_ns, samples[i].value)
+            # The gaze moves too fast for an earlier value to stand in, as others' may.
+            if not valid and from_tracker(signal):
+                readings.expires_ns[signal] = time_ns + self.limits[signal].timeout_ns
+                readings.value[signal] = (
+                    0 if signal == Signal.GAZE_QUALITY or signal == Signal.HEAD_QUALITY else NAN
+                )
+        if in_frame:
+            take_frame(&self.state.gaze, &self.gaze_settings, readings, frame_ns)
+
+    cdef void estimate_vehicle(self, int64_t now_ns) noexcept nogil:
+        cdef State* state = &self.state
+        update_speed(&state.speed, &state.readings, now_ns)
+        cdef double speed_mps = state.speed.speed_mps
+        learn_steer_gain(&state.steering, &state.readings, speed_mps, now_ns)
+        update_lane(
+            &state.lane, &state.readings, speed_mps,
+            self.limits[<int>Signal.LANE_OFFSET].timeout_ns * 1e-9, now_ns,
+        )
+        if state.speed.tracking:
+            state.situation = Situation(speed_mps, state.speed.acceleration_mps2, 0)
+        else:
+            state.situation = Situation(ASSUMED_SPEED_MPS, 0, 0)
+        read_steer_gain(&state.steering, state.situation.speed_mps, self.profile_gain_per_m)
+        state.situation.steer_gain_per_m = state.steering.gain_per_m
+        cdef double bend_rad = LOOK_AHEAD_S * reading(&state.readings, Signal.YAW_RATE, now_ns)
+        state.gaze.bend_deg = 0 if isnan(bend_rad) else clamp(bend_rad * (180 / M_PI), -25, 25)
+
+    cdef void solve(self) noexcept nogil:
+        """Runs on the road too, so that a glance's first ticks count before it is recognised."""
+        cdef State* state = &self.state
+        cdef double look_back = 1
+        state.solver_status = self.tables.solve(
+            &state.situation, mean_belief(&state.gaze.glances), &look_back
+        )
+        state.stay_probability = 1 - look_back
+
+    cdef double weigh_evidence(self, int64_t now_ns, Evidence* evidence) noexcept nogil:
+        """Returns the warning index."""
+        cdef State* state = &self.state
+        cdef const Gaze* gaze = &state.gaze
+        cdef Glance glance = median_glance(&gaze.glances) if gaze.away else Glance(0, 0)
+        cdef Zone zone = current_zone(gaze)
+        cdef double indicator = reading(&state.readings, Signal.INDICATOR, now_ns)
+        evidence[0] = Evidence(
+            on_road=zone == Zone.ROAD,
+            away=gaze.away,
+            surely_away=gaze.away and gaze.last_frame_away,
+            # A zone without a direction gets the benefit of the doubt.
+            into_signalled_turn=(zone == Zone.WINDOW or zone == Zone.MIRROR) and (
+                (indicator == <int>Indicator.LEFT and not gaze.away_yaw_deg < 0)
+                or (indicator == <int>Indicator.RIGHT and not gaze.away_yaw_deg > 0)
+            ),
+            zone=zone,
+            glance_ticks=glance.age_ticks,
+            shut_s=shut_s(gaze),
+            index_reached=glance.warning_index >= self.tables.warning_index,
+            steady_threshold_ticks=round(
+                self.tables.steady_threshold_s(
+                    state.situation.speed_mps, state.situation.steer_gain_per_m
+                ) / step_s()
+            ),
+            speed_kmh=state.situation.speed_mps * 3.6,
+        )
+        return NAN if zone == Zone.UNKNOWN else glance.warning_index
+
+    cdef void report(
+        self, int64_t now_ns, const Evidence* evidence, DecisionRecord* decision
+    ) noexcept nogil:
+        cdef const State* state = &self.state
+        cdef const Gaze* gaze = &state.gaze
+        cdef const double* lane = &state.lane.estimate.mean[0]
+        decision.time_ns = now_ns
+        decision.faults = (
+            gaze.lost << Fault.GAZE_UNAVAILABLE
+            | (not state.speed.tracking) << Fault.SPEED_UNAVAILABLE
+            | gaze.freeze.frozen << Fault.TRACKER_FROZEN
+            | (gaze.learning and not gaze.lost) << Fault.LEARNING_STRAIGHT_AHEAD
+            | (state.clock_fault_ticks > 0) << Fault.CLOCK_JUMP
+            | (state.solver_status != Status.SOLVED) << Fault.SOLVER_FAILED
+        )
+        decision.stage, decision.cause = state.policy.stage, state.policy.cause
+        decision.zone = Zone.UNKNOWN if gaze.lost else evidence.zone
+        decision.solver_status = state.solver_status
+        decision.away_probability = NAN if gaze.lost else gaze.glances.away_probability
+        decision.glance_s = (
+            NAN if evidence.zone == Zone.UNKNOWN else evidence.glance_ticks * step_s()
+        )
+        decision.threshold_s = state.policy.threshold_ticks * step_s()
+        decision.speed_mps = state.speed.speed_mps
+        decision.acceleration_mps2 = state.speed.acceleration_mps2
+        decision.yaw_rate_radps = reading(&state.readings, Signal.YAW_RATE, now_ns)
+        decision.steering_angle_rad = reading(&state.readings, Signal.STEERING_ANGLE, now_ns)
+        decision.steer_gain_per_m = state.steering.gain_per_m
+        decision.steering_offset_rad = state.steering.offset_rad
+        decision.lane_offset_m = lane[0] if state.lane.tracking else NAN
+        decision.lane_heading_rad = (
+            lane[1] / state.speed.speed_mps
+            if state.lane.tracking and state.speed.speed_mps > 1 else NAN
+        )
+        decision.lead_distance_m = reading(&state.readings, Signal.LEAD_DISTANCE, now_ns)
+        decision.lead_relative_speed_mps = reading(
+            &state.readings, Signal.LEAD_RELATIVE_SPEED, now_ns
+        )
