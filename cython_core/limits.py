@@ -6,4 +6,4 @@ def require_within(settings: object, low: float, high: float, *names: str) -> No
     for name in names:
         value = getattr(settings, name)
         if not low <= value <= high:
-            raise ValueError(f"{name} is {value:g}, but must be from {low:g} to {high:g}")
+            raise ValueError(f"{name} is {value!r:.20}, but must be from {low:g} to {high:g}")

@@ -97,28 +97,38 @@ cdef inline void riccati_pass(
         weights[t] = uncertainty_weights(riccati_step(&local, &M, speed_mps, now.steer_gain_per_m))
 
 
+cdef inline Steering steering_step(
+    const Model* model, Value* M, double* m, double speed_mps, double curvature_per_m,
+    double steer_gain_per_m,
+) noexcept nogil:
+    """Turn the next step's M and m[3] into this step's, and give this step's policy.
+
+    With r = 2 M drift + m: f = -B' r / (2 Q_uu), and m <- A' r + 2 Q_xu f.
+    """
+    cdef double travel = speed_mps * step_s(), turn = steer_gain_per_m * travel
+    cdef double drift_h = -curvature_per_m * travel, drift_y = drift_h * travel / 2
+    M[0] = with_lateral_speed(model, M[0], speed_mps)
+    cdef double r_y = 2 * (M.yy * drift_y + M.yh * drift_h) + m[0]
+    cdef double r_h = 2 * (M.yh * drift_y + M.hh * drift_h) + m[1]
+    cdef double r_a = 2 * (M.ya * drift_y + M.ha * drift_h) + m[2]
+    cdef ControlRow q = riccati_step(model, M, speed_mps, steer_gain_per_m)
+    cdef double f = -step_s() * (travel * turn / 6 * r_y + turn / 2 * r_h + r_a) / (2 * q.uu)
+    m[0] = r_y + 2 * q.y * f
+    m[1] = travel * r_y + r_h + 2 * q.h * f
+    m[2] = travel * turn / 2 * r_y + turn * r_h + r_a + 2 * q.a * f
+    return Steering(-q.y / q.uu, -q.h / q.uu, -q.a / q.uu, f, -0.5 / q.uu)
+
+
 cdef inline Steering first_steering(
     const Model* model, const Situation* situation, double curvature_per_m, int horizon
 ) noexcept nogil:
-    """The policy at step 0. With r = 2 M drift + m: f = -B' r / (2 Q_uu), m <- A' r + 2 Q_xu f."""
+    """The policy at step 0 of a horizon of at least one step."""
     cdef Value M = last_value(model)
-    cdef ControlRow q = ControlRow(0, 0, 0, model.steering_rate_reward)
-    cdef double m_y = 0, m_h = 0, m_a = 0, f = 0
-    cdef double speed_mps, travel, turn, drift_y, drift_h, r_y, r_h, r_a
+    cdef double[3] m = [0, 0, 0]
+    cdef Steering steering
     cdef int t
     for t in range(horizon - 1, -1, -1):
-        speed_mps = speed_at(situation, t)
-        travel = speed_mps * step_s()
-        turn = situation.steer_gain_per_m * travel
-        drift_h = -curvature_per_m * travel
-        drift_y = drift_h * travel / 2
-        M = with_lateral_speed(model, M, speed_mps)
-        r_y = 2 * (M.yy * drift_y + M.yh * drift_h) + m_y
-        r_h = 2 * (M.yh * drift_y + M.hh * drift_h) + m_h
-        r_a = 2 * (M.ya * drift_y + M.ha * drift_h) + m_a
-        q = riccati_step(model, &M, speed_mps, situation.steer_gain_per_m)
-        f = -step_s() * (travel * turn / 6 * r_y + turn / 2 * r_h + r_a) / (2 * q.uu)
-        m_y = r_y + 2 * q.y * f
-        m_h = travel * r_y + r_h + 2 * q.h * f
-        m_a = travel * turn / 2 * r_y + turn * r_h + r_a + 2 * q.a * f
-    return Steering(-q.y / q.uu, -q.h / q.uu, -q.a / q.uu, f, -0.5 / q.uu)
+        steering = steering_step(
+            model, &M, m, speed_at(situation, t), curvature_per_m, situation.steer_gain_per_m
+        )
+    return steering

@@ -30,8 +30,8 @@ class Solver:
     def solution(
         self,
         speed_mps: float,
-        acceleration_mps2: float = 0,
-        curvature_per_m: float = 0,
+        acceleration_mps2: float = 0.0,
+        curvature_per_m: float = 0.0,
         eyes_off_ticks: int = 0,
     ) -> Solution: ...
     def threshold_s(self, speed_mps: float, warning_index: float) -> float: ...

@@ -146,6 +146,19 @@ cdef class Tables:
         )
         return probability
 
+    def switch_probability(self, double speed_mps, double acceleration_mps2, eyes_off_ticks):
+        """As `Solver.solution`'s SRMCE probability, within 1e-3."""
+        belief = self.solver.belief(speed_mps, eyes_off_ticks)
+        cdef double look_back = self.return_probability(
+            speed_mps, acceleration_mps2, self.solver.parameters.steer_gain, belief
+        )
+        if eyes_off_ticks:
+            return look_back
+        # Leaving the road is keeping a glance whose belief is the road's, at a switch's cost more
+        # and against the road at a switch's cost less.
+        cdef double leave_odds = (1 - look_back) * exp(2 * self.solver.model.switch_reward)
+        return leave_odds / (leave_odds + look_back)
+
     def threshold_s(self, double speed_mps, double steer_gain_per_m):
         """The steady threshold as the tick shows it; infinite past 20 s."""
         if not (speed_mps >= 0 and steer_gain_per_m > 0):

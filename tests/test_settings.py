@@ -59,7 +59,7 @@ def test_files_as_people_type_them_give_one_result(load, text):
         ("gain = nan", "gain: expected a number"),
         ("gain = true", "gain: expected a number"),
         ("gain = 1,500", "line 1: 1,500 is ambiguous"),
-        ("gain = 1\n[sensing]\noffset = -1", "sensing: offset is -1, but must be from 0"),
+        ("gain = 1\n[sensing]\noffset = -1", "sensing: offset is -1.0, but must be from 0"),
         ("gain = 1\nformat = 2", "this release reads up to 1"),
         ("gain = " + "[" * 5000, "nested too deeply"),
         ("#" * 1_000_001, "larger than the limit"),
