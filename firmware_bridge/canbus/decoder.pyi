@@ -1,5 +1,5 @@
 from collections.abc import Sequence
-from typing import final
+from typing import Self, final
 
 from cython_core.samples import SampleBuffer
 from firmware_bridge.canbus.plan import Plan
@@ -9,7 +9,7 @@ COUNT_NAMES: tuple[str, ...]
 
 @final
 class Decoder:
-    def __init__(self, plan: Plan) -> None: ...
+    def __new__(cls, plan: Plan) -> Self: ...
     @property
     def plan(self) -> Plan: ...
     @property

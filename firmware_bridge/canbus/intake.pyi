@@ -1,5 +1,5 @@
 from collections.abc import Iterable
-from typing import final
+from typing import Self, final
 
 from can import Message
 
@@ -8,7 +8,7 @@ from firmware_bridge.canbus.decoder import Decoder
 
 @final
 class Intake:
-    def __init__(self, decoder: Decoder | None, buses: int, listen_keys: Iterable[int]) -> None: ...
+    def __new__(cls, decoder: Decoder | None, buses: int, listen_keys: Iterable[int]) -> Self: ...
     @property
     def kept(self) -> list[tuple[int, bytes]]: ...
     @property

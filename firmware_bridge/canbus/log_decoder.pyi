@@ -1,5 +1,5 @@
 from collections.abc import Callable, Iterator
-from typing import final
+from typing import Self, final
 
 from can import Message
 
@@ -8,7 +8,7 @@ from firmware_bridge.canbus.decoder import Decoder
 
 @final
 class LogDecoder:
-    def __init__(self, decoder: Decoder, route: Callable[[str], int]) -> None: ...
+    def __new__(cls, decoder: Decoder, route: Callable[[str], int]) -> Self: ...
     @property
     def samples(self) -> SampleBuffer: ...
     @property

@@ -1,6 +1,6 @@
 from collections.abc import Callable, Container
 from enum import IntEnum
-from typing import final
+from typing import Self, final
 
 TIME_MARK: int
 LATEST_S: float
@@ -15,14 +15,14 @@ class CellError(ValueError): ...
 
 @final
 class RowParser:
-    def __init__(
-        self,
+    def __new__(
+        cls,
         columns: list[int],
         worded: Container[int],
         separator: str,
         line: int,
         interpret: Callable[[int, str], float | None],
-    ) -> None: ...
+    ) -> Self: ...
     @property
     def line(self) -> int: ...
     @property
