@@ -1,0 +1,1 @@
+"""A closed-loop car, driver and sensors. `Simulation` in `drive` is the way in."""

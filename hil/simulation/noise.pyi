@@ -1,0 +1,7 @@
+from typing import final
+
+from numpy.random import SeedSequence
+
+@final
+class Noise:
+    def __init__(self, seed: SeedSequence) -> None: ...
