@@ -8,6 +8,7 @@ priority, so that no other process can pre-empt one while it does hold the GIL.
 import os
 import queue
 import threading
+import time
 from collections.abc import Callable
 from typing import Generic, Protocol, TypeVar
 
@@ -56,11 +57,19 @@ class Worker(Generic[Item]):
         self._consume = consume
         self._backlog_limit = backlog_limit
         self._items: queue.SimpleQueue[Item | None] = queue.SimpleQueue()
+        self._busy_since_s: float | None = None
         self._job = Job(self._run)
 
     def _run(self) -> None:
         while (item := self._items.get()) is not None:
+            self._busy_since_s = time.monotonic()
             self._consume(item)
+            self._busy_since_s = None
+
+    def busy_s(self) -> float:
+        """How long the item in hand has taken so far."""
+        since_s = self._busy_since_s
+        return 0.0 if since_s is None else time.monotonic() - since_s
 
     def offer(self, item: Item) -> bool:
         """Never blocks. False where the item was not taken."""

@@ -10,6 +10,7 @@ import os
 import struct
 import subprocess
 import termios
+from contextlib import suppress
 
 from firmware_bridge.background import Device
 from firmware_bridge.controller import patterns
@@ -24,7 +25,7 @@ _FADE_MS = 8
 _CHECK_NS = 200_000_000
 # Silence is played this often, so that a lost sound card is found before a warning needs it.
 _PROBE_NS = 1_000_000_000
-_STUCK_NS = 2_000_000_000
+_STUCK_NS = 3_000_000_000
 _RETRY_NS = 2_000_000_000
 
 
@@ -52,29 +53,30 @@ class _Player:
         os.set_blocking(self._sound_pipe, False)
         os.set_blocking(self._error_pipe, False)
         self._complaint = b""
+        self._given_bytes = 0
 
-    def backlog_bytes(self) -> int:
-        return int(struct.unpack("i", fcntl.ioctl(self._sound_pipe, termios.FIONREAD, bytes(4)))[0])
+    def taken_bytes(self) -> int:
+        """How much aplay has read of all that it was given."""
+        waiting = fcntl.ioctl(self._sound_pipe, termios.FIONREAD, bytes(4))
+        return self._given_bytes - int(struct.unpack("i", waiting)[0])
 
     def play(self, sound: bytes) -> None:
         """A sound that would come late is left out: the pattern repeats it."""
-        if self.backlog_bytes() <= _BACKLOG_LIMIT_BYTES:
+        if self._given_bytes - self.taken_bytes() <= _BACKLOG_LIMIT_BYTES:
             try:
-                os.write(self._sound_pipe, sound)
+                self._given_bytes += os.write(self._sound_pipe, sound)
             except BrokenPipeError:
                 self.check()
                 raise
 
     def check(self) -> None:
         """Raises OSError, with aplay's last words, once it has ended."""
-        try:
-            said = os.read(self._error_pipe, 4096)
-        except BlockingIOError:
-            return
-        self._complaint = said.strip() or self._complaint
-        if not said:
-            raise OSError(self._complaint.decode(errors="replace").rpartition("\n")[2] or "ended")
-        self.check()
+        with suppress(BlockingIOError):
+            for _ in range(2):
+                said = os.read(self._error_pipe, 65_536)
+                if not said:
+                    raise OSError(self._complaint.decode(errors="replace") or "aplay has ended")
+                self._complaint = said.strip().rpartition(b"\n")[2] or self._complaint
 
     def close(self) -> None:
         with self._process:
@@ -96,8 +98,8 @@ class Sound:
         self._self_test = _tones(0.5 * volume, (880, 120))
         self._fault = _tones(0.7 * volume, (440, 200), (330, 300))
         self._sounding: int | None = None
-        self._check_ns = self._probe_ns = 0
-        self._drained_ns: int | None = None
+        self._check_ns = self._probe_ns = self._taken_bytes = 0
+        self._progress_ns: int | None = None
         self.problem: str | None = None
         self._device.wait(0.2)
 
@@ -105,34 +107,37 @@ class Sound:
         player = self._device.get(now_ns)
         if player is None:
             self.problem = self._device.problem
-            self._sounding = self._drained_ns = None
+            self._sounding = self._progress_ns = None
             return
         buzzing = self._patterns.levels(elapsed_ms, stage, flags) & patterns.BUZZER
         try:
             if buzzing and self._sounding != stage:
                 notice = self._self_test if flags & patterns.SELF_TEST else self._fault
                 player.play(self._warnings.get(stage, notice))
+            self._sounding = stage if buzzing else None
             if now_ns >= self._check_ns:
                 self._check(player, now_ns)
         except OSError as error:
             self._device.fail(now_ns, error)
             self.problem = self._device.problem
-        self._sounding = stage if buzzing else None
 
     def _check(self, player: _Player, now_ns: int) -> None:
+        # The time for which the service itself was stopped is not the player's fault.
+        if now_ns - self._check_ns > _PROBE_NS:
+            self._progress_ns = None
         self._check_ns = now_ns + _CHECK_NS
         player.check()
-        if self._drained_ns is None:
-            self._drained_ns, self._probe_ns = now_ns, now_ns + _PROBE_NS
-            player.play(_SILENCE)
-        elif player.backlog_bytes() == 0:
-            # Only a player that has taken sound counts as mended.
-            self._drained_ns, self.problem = now_ns, None
-            if now_ns >= self._probe_ns:
-                self._probe_ns = now_ns + _PROBE_NS
-                player.play(_SILENCE)
-        elif now_ns - self._drained_ns > _STUCK_NS:
+        taken_bytes = player.taken_bytes()
+        if self._progress_ns is None:
+            self._progress_ns, self._taken_bytes = now_ns, taken_bytes
+        elif taken_bytes - self._taken_bytes >= len(_SILENCE) // 2:
+            # Only a player that takes sound counts as mended.
+            self._progress_ns, self._taken_bytes, self.problem = now_ns, taken_bytes, None
+        elif now_ns - self._progress_ns > _STUCK_NS:
             raise OSError("the device takes no sound")
+        if now_ns >= self._probe_ns and self._sounding is None:
+            self._probe_ns = now_ns + _PROBE_NS
+            player.play(_SILENCE)
 
     def close(self) -> None:
         self._device.close()

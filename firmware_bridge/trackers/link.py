@@ -1,5 +1,8 @@
 """One tracker, polled once a tick. No call here waits for the device."""
 
+from collections.abc import Callable
+from math import pi, radians, remainder, tau
+
 from cython_core.samples import SampleBuffer, Signal
 from firmware_bridge.background import Device
 from firmware_bridge.controller import framing
@@ -21,20 +24,22 @@ _FRAMES_PER_POLL_LIMIT = 32
 
 
 class TrackerLink:
-    def __init__(self, settings: TrackerSettings) -> None:
+    def __init__(
+        self, settings: TrackerSettings, opener: Callable[[TrackerSettings], Port] = open_port
+    ) -> None:
         self.settings = settings
         self._codec = CODECS[settings.protocol]()
         self.bridge = BridgeEnd(self._codec) if settings.bridge else None
         self._feed = (self.bridge or self._codec).feed
         self._clock = FrameClock()
         self._port: Port | None = None
-        self._device = Device(settings.place, lambda: open_port(settings), _RETRY_NS)
+        self._device = Device(settings.place, lambda: opener(settings), _RETRY_NS)
         self._heard_ns = self._command_due_ns = 0
         self._polled_ns: int | None = None
         self._counter: int | None = None
         self._counts = dict.fromkeys(("frames", "stalled", "skipped", "late"), 0)
         self._commands = settings.start_command.encode() + self._codec.REQUEST
-        self._routes = _routes(settings)
+        self._routes = routes(settings)
 
     @property
     def problem(self) -> str | None:
@@ -49,10 +54,14 @@ class TrackerLink:
         """Add what came since the last poll, in the car's axes."""
         add = samples.add
         for time_ns, frame in self.read(now_ns):
-            for field, signal, sign in self._routes:
+            for field, signal, sign, offset_rad in self._routes:
                 value = frame[field]
                 if value is not None:
-                    add(time_ns, signal, value * sign)
+                    turned = value * sign + offset_rad
+                    # More than a full turn is no angle, and stays as it is for the tick to count.
+                    if offset_rad and abs(turned) > pi and abs(value) <= tau:
+                        turned = remainder(turned, tau)
+                    add(time_ns, signal, turned)
 
     def read(self, now_ns: int) -> list[tuple[int, TrackerFrame]]:
         """The new frames with their times, in the tracker's own axes."""
@@ -156,18 +165,21 @@ class TrackerLink:
         return fresh
 
 
-def _routes(settings: TrackerSettings) -> list[tuple[int, int, float]]:
-    """For each signal: the frame's field that holds it, its number and its sign."""
+def routes(settings: TrackerSettings) -> list[tuple[int, int, float, float]]:
+    """For each signal: the frame's field that holds it, its number, its sign and its offset."""
+    yaw = float(settings.yaw_sign), radians(settings.yaw_offset_deg)
+    pitch = float(settings.pitch_sign), radians(settings.pitch_offset_deg)
+    unchanged = 1.0, 0.0
     sources = {
-        Signal.HEAD_YAW: (f"head_{settings.yaw_axis}_rad", settings.yaw_sign),
-        Signal.HEAD_PITCH: (f"head_{settings.pitch_axis}_rad", settings.pitch_sign),
-        Signal.HEAD_QUALITY: ("head_quality", 1),
-        Signal.GAZE_YAW: ("gaze_yaw_rad", settings.yaw_sign),
-        Signal.GAZE_PITCH: ("gaze_pitch_rad", settings.pitch_sign),
-        Signal.GAZE_QUALITY: ("gaze_quality", 1),
-        Signal.EYE_CLOSURE: ("eye_closure", 1),
+        Signal.HEAD_YAW: (f"head_{settings.yaw_axis}_rad", yaw),
+        Signal.HEAD_PITCH: (f"head_{settings.pitch_axis}_rad", pitch),
+        Signal.HEAD_QUALITY: ("head_quality", unchanged),
+        Signal.GAZE_YAW: ("gaze_yaw_rad", yaw),
+        Signal.GAZE_PITCH: ("gaze_pitch_rad", pitch),
+        Signal.GAZE_QUALITY: ("gaze_quality", unchanged),
+        Signal.EYE_CLOSURE: ("eye_closure", unchanged),
     }
     return [
-        (TrackerFrame._fields.index(field), int(signal), float(sign))
-        for signal, (field, sign) in sources.items()
+        (TrackerFrame._fields.index(field), int(signal), *turn)
+        for signal, (field, turn) in sources.items()
     ]

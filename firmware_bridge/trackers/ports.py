@@ -4,6 +4,7 @@ import errno
 import os
 import socket
 import termios
+from typing import Protocol
 
 import serial
 
@@ -16,9 +17,19 @@ _DATAGRAM_LIMIT = 32
 _CONNECT_TIMEOUT_S = 1.0
 
 
-class Port:
+class Port(Protocol):
     """A byte stream. Reads and writes raise OSError once the other end has gone."""
 
+    def read(self) -> bytes:
+        """What has come, if anything."""
+
+    def write(self, data: bytes) -> bool:
+        """Whether there was room for all of it."""
+
+    def close(self) -> None: ...
+
+
+class _StreamPort:
     def __init__(self, device: serial.Serial | socket.socket) -> None:
         self._device = device
         self._descriptor = device.fileno()
@@ -30,11 +41,10 @@ class Port:
         except BlockingIOError:
             return b""
         if not data:
-            raise OSError(errno.ENOTCONN, "disconnected")
+            raise OSError("disconnected")
         return data
 
     def write(self, data: bytes) -> bool:
-        """Whether there was room for all of it."""
         try:
             return os.write(self._descriptor, data) == len(data)
         except BlockingIOError:
@@ -44,7 +54,7 @@ class Port:
         self._device.close()
 
 
-class _DatagramPort(Port):
+class _DatagramPort(_StreamPort):
     def read(self) -> bytes:
         data = b""
         for _ in range(_DATAGRAM_LIMIT):
@@ -59,7 +69,9 @@ class _DatagramPort(Port):
 
 def open_port(settings: TrackerSettings) -> Port:
     if settings.tcp is not None:
-        return Port(socket.create_connection(split_address(settings.tcp), _CONNECT_TIMEOUT_S))
+        return _StreamPort(
+            socket.create_connection(split_address(settings.tcp), _CONNECT_TIMEOUT_S)
+        )
     if settings.udp is not None:
         return _DatagramPort(_listen(*split_address(settings.udp)))
     baud = LINK_BAUD if settings.bridge else settings.tracker_baud
@@ -75,7 +87,7 @@ def open_port(settings: TrackerSettings) -> Port:
         if error.errno == errno.EAGAIN:
             raise OSError("in use by another program") from None
         raise
-    return Port(device)
+    return _StreamPort(device)
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -31,6 +31,8 @@ class TrackerSettings:
     pitch_axis: Axis = "pitch"
     yaw_sign: int = 1
     pitch_sign: int = 1
+    yaw_offset_deg: float = 0.0
+    pitch_offset_deg: float = 0.0
 
     def __post_init__(self) -> None:
         protocol = self.protocol.strip().lower()
@@ -53,6 +55,7 @@ class TrackerSettings:
             raise ValueError(f"yaw_axis and pitch_axis are both {self.yaw_axis}")
         if {self.yaw_sign, self.pitch_sign} - {1, -1}:
             raise ValueError("yaw_sign and pitch_sign must each be 1 or -1")
+        require_within(self, -360, 360, "yaw_offset_deg", "pitch_offset_deg")
 
     @property
     def place(self) -> str:

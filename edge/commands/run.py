@@ -1,0 +1,103 @@
+"""Run the in-car service until it is stopped.
+
+It reads the buses and the tracker that the config names, decides 25 times a second and drives the
+outputs. A missing device is a reported fault, not a reason to stop. docs/service.md has the keys.
+
+    eyesup run --config ECU.toml
+"""
+
+import argparse
+import gc
+import math
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from edge.cli import SUCCESS
+from edge.config import Config, load_config
+from edge.decision import Fault
+from edge.profile import load_profile
+from edge.service.calibration import Calibration
+from edge.service.control import ControlServer, default_socket
+from edge.service.journal import Journal
+from edge.service.loop import Chore, StopRequest, keep_deadlines
+from edge.service.realtime import raise_priority, settle_memory
+from edge.service.requests import Requests
+from edge.service.service import Service
+from edge.service.systemd import Notifier
+from firmware_bridge.errors import InputError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--config", type=Path, required=True, metavar="ECU.toml")
+    parser.add_argument(
+        "--duration", type=float, default=math.inf, metavar="SECONDS", help="stop after this long"
+    )
+    parser.add_argument(
+        "--check", action="store_true", help="only check the config and its files; open no device"
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if not arguments.duration > 0:
+        raise InputError("--duration must be more than 0")
+    with closing(StopRequest()) as stop:
+        config = load_config(arguments.config)
+        profile, plan = load_profile(config.profile), config.load_plan()
+        try:
+            calibration = Calibration(config, profile, plan)
+        except ValueError as error:
+            raise InputError(f"{arguments.config}: {error}") from None
+        if arguments.check:
+            print(f"{arguments.config}: {_summary(config, calibration)}")
+        else:
+            socket_path = config.control_socket or default_socket(arguments.config)
+            _serve(config, calibration, socket_path, stop, arguments.duration)
+    return SUCCESS
+
+
+def _serve(
+    config: Config,
+    calibration: Calibration,
+    socket_path: Path,
+    stop: StopRequest,
+    duration_s: float,
+) -> None:
+    with ExitStack() as stack:
+        # First, so that a second copy of the service is refused before it touches a device.
+        control = stack.enter_context(closing(ControlServer(socket_path)))
+        refusals = raise_priority(config.realtime)
+        journal = stack.enter_context(closing(Journal()))
+        service = stack.enter_context(Service(config, calibration))
+        notifier = stack.enter_context(closing(Notifier()))
+        refusals += settle_memory(config.realtime)
+        control.handlers = Requests(service, refusals).handlers
+        journal.say(f"running {_summary(config, calibration)}")
+        for refusal in refusals:
+            service.standing_faults |= 1 << Fault.NOT_REAL_TIME
+            journal.say(f"not real-time: {refusal}")
+        chores: list[Chore] = [
+            notifier.alive,
+            control.poll,
+            lambda now_ns: journal.review(service, now_ns),
+            _collect_garbage,
+        ]
+        keep_deadlines(service, chores, stop, duration_s)
+        notifier.close()
+        for problem in service.close():
+            journal.say(problem)
+        ticks, misses = service.tick_number + 1, service.deadline_misses
+        journal.say(f"stopped after {ticks} deadlines, of which {misses} were missed")
+
+
+def _collect_garbage(now_ns: int) -> None:
+    """A failing device leaves a few cycles. Between ticks, that few take microseconds."""
+    if gc.get_count()[0] > 500:
+        gc.collect()
+
+
+def _summary(config: Config, calibration: Calibration) -> str:
+    return (
+        f"{calibration.plan.name}, policy {config.policy.name.lower()}, "
+        f"profile {calibration.profile_digest[:7].hex()}"
+        + (", in shadow mode: the driver is not warned" if config.shadow else "")
+    )

@@ -1,0 +1,1 @@
+"""Recordings of what the service took in and decided. docs/service.md gives the format."""

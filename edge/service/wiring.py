@@ -1,0 +1,67 @@
+"""Which wire carries which of the vehicle's buses, and what must hold before a service starts."""
+
+from dataclasses import replace
+
+from cython_core.samples import Signal
+from edge.config import Config
+from firmware_bridge.canbus.decoder import Decoder
+from firmware_bridge.canbus.link import CanLink
+from firmware_bridge.canbus.plan import EXTENDED, Plan
+from firmware_bridge.errors import suggest
+
+_GAZE_SIGNALS = {Signal.GAZE_ZONE, Signal.GAZE_YAW, Signal.HEAD_YAW}
+
+
+def carried_buses(config: Config, plan: Plan) -> dict[str, tuple[str, ...]]:
+    """For each wire of the config, the plan's buses on it. Raises ValueError if they do not fit.
+
+    A wire carries the buses that it lists, or else the one of its own name. Where there is only
+    one of each, names do not matter.
+    """
+    known = [bus.name for bus in plan.buses]
+    carried = {}
+    for name, wire in config.buses.items():
+        listed = tuple(bus.lower() for bus in wire.buses)
+        if not listed and len(known) == len(config.buses) == 1:
+            listed = (known[0],)
+        elif not listed and (name in known or name not in config.sending_buses):
+            listed = (name,)
+        for bus in listed:
+            if bus not in known:
+                raise ValueError(f"buses.{name}: {plan.name} has no {bus}; {suggest(bus, known)}")
+        carried[name] = listed
+    for frame in plan.frames:
+        if not any(frame.bus in listed for listed in carried.values()):
+            raise ValueError(f"buses: no wire carries {frame.bus}; add [buses.{frame.bus}]")
+    return carried
+
+
+def check_wiring(config: Config, plan: Plan) -> None:
+    """Raises ValueError for a service that could not warn, or that could disturb the car."""
+    if not (config.outputs.can_warn or config.shadow):
+        raise ValueError(
+            "outputs: there are none, so nobody would be warned; "
+            "add one, or set shadow = true to run unheard"
+        )
+    if config.tracker is None and not _GAZE_SIGNALS & set(plan.signals):
+        raise ValueError(f"tracker: missing, and {plan.name} has no gaze on CAN either")
+    carried, status = carried_buses(config, plan), config.outputs.status
+    if status is not None and config.status_bus is not None:
+        for frame in plan.frames:
+            same_id = frame.id in status.ids and frame.extended == status.extended
+            if same_id and frame.bus in carried[config.status_bus]:
+                raise ValueError(f"outputs.status.id: {frame.id:#x} is the car's {frame.name}")
+
+
+def open_buses(config: Config, decoder: Decoder) -> dict[str, CanLink]:
+    """A link for each wire. One that is absent reports that, and keeps trying."""
+    return {
+        name: CanLink(replace(config.buses[name], buses=buses), decoder if buses else None)
+        for name, buses in carried_buses(config, decoder.plan).items()
+    }
+
+
+def first_status_key(config: Config) -> int:
+    status = config.outputs.status
+    assert status is not None
+    return status.id | (EXTENDED if status.extended else 0)
