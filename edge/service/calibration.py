@@ -1,12 +1,10 @@
 """A profile and a plan, made ready to run."""
 
-from dataclasses import replace
-
 from cython_core.tables import Tables
 from edge.config import Config
 from edge.monitor import create_monitor
 from edge.profile import Profile, profile_digest
-from edge.service.wiring import check_wiring
+from edge.service.wiring import check_wiring, installation_for
 from firmware_bridge.canbus.decoder import Decoder
 from firmware_bridge.canbus.plan import Plan, plan_digest
 from firmware_bridge.settings import to_table
@@ -22,8 +20,7 @@ class Calibration:
         self, config: Config, profile: Profile, plan: Plan, tables: Tables | None = None
     ) -> None:
         check_wiring(config, plan)
-        timeouts_s = plan.timeouts_s | config.installation.timeouts_s
-        installation = replace(config.installation, timeouts_s=timeouts_s)
+        installation = installation_for(config, plan)
         self.plan = plan
         self.decoder = Decoder(plan)
         self.monitor = create_monitor(profile, config.policy, installation, tables)

@@ -29,7 +29,7 @@ class Requests:
         return self._service.decision
 
     def state(self, _: Message) -> Message:
-        service, decision = self._service, self._decision
+        service, inputs, decision = self._service, self._service.inputs, self._decision
         numbers = {name: getattr(decision, name) for name, code in DECISION_FIELDS if "f" in code}
         invalid = service.calibration.monitor.invalid_counts()
         recording = service.recorder.file if service.recorder else None
@@ -52,10 +52,10 @@ class Requests:
             "buses": {
                 name: {"frames": link.frames, "error_frames": link.error_frames}
                 | {"reconnects": link.reconnects, "send_failures": link.send_failures}
-                for name, link in service.links.items()
+                for name, link in inputs.links.items()
             },
-            "decoder": service.decoder.counts(),
-            "tracker": service.tracker.counts() if service.tracker else None,
+            "decoder": inputs.decoder.counts(),
+            "tracker": inputs.tracker.counts() if inputs.tracker else None,
             "invalid_samples": {key.name.lower(): count for key, count in invalid.items() if count},
             "dropped_samples": service.samples.dropped,
             "recording": recording and recording.path and str(recording.path),

@@ -12,14 +12,12 @@ from edge.profile import load_profile
 from edge.recording.recorder import Recorder
 from edge.service.annunciator import Annunciator, open_outputs
 from edge.service.calibration import Calibration
+from edge.service.inputs import Inputs
 from edge.service.reporter import Reporter
-from edge.service.wiring import first_status_key, open_buses
-from firmware_bridge.canbus.link import CanLink
-from firmware_bridge.trackers.link import TrackerLink
+from edge.service.wiring import first_status_key
 
 # Long enough for a person at `watch`, or a logger that samples, to see it.
 _MISS_SHOWN_NS = 1_000_000_000
-_CAN_DOWN, _TRACKER_DOWN = 1 << Fault.CAN_LINK_DOWN, 1 << Fault.TRACKER_LINK_DOWN
 _OUTPUT_FAILED, _RECORDER_FAILED = 1 << Fault.OUTPUT_FAILED, 1 << Fault.RECORDER_FAILED
 _MISSED, _MUTED = 1 << Fault.DEADLINE_MISSED, 1 << Fault.MUTED
 
@@ -37,46 +35,34 @@ class Service:
         self.worst_lateness_us = self.worst_compute_us = 0
         self.decision: Decision | None = None
         self.samples = SampleBuffer()
-        self.links: dict[str, CanLink] = {}
         self._reporter: Reporter | None = None
         self._deadline_ns: int | None = None
         self._miss_shown_until_ns = 0
-        self.activate(
-            calibration or Calibration(config, load_profile(config.profile), config.load_plan())
-        )
-        self.tracker = TrackerLink(config.tracker) if config.tracker else None
-        self.annunciator = Annunciator(open_outputs(config.outputs, self.tracker, config.shadow))
+        if calibration is None:
+            calibration = Calibration(config, load_profile(config.profile), config.load_plan())
+        self.inputs = Inputs(config, calibration.decoder)
+        self.activate(calibration)
+        outputs = open_outputs(config.outputs, self.inputs.tracker, config.shadow)
+        self.annunciator = Annunciator(outputs)
         self.recorder = Recorder(config.recorder) if config.recorder else None
-        if self.tracker is not None:
-            self.tracker.wait_until_open(0.1)
 
     def activate(self, calibration: Calibration) -> None:
-        """Go on from the next tick with a fresh monitor. Links reopen only for another plan."""
-        if not self.links or calibration.plan != self.calibration.plan:
-            for link in self.links.values():
-                link.close()
-            self.links = open_buses(self.config, calibration.decoder)
-            self.decoder = calibration.decoder
-        self.calibration: Calibration = calibration
+        """Go on from the next tick with a fresh monitor. Buses reopen only for another plan."""
+        if calibration.plan != self.inputs.decoder.plan:
+            self.inputs.use_decoder(calibration.decoder)
+        self.calibration = calibration
         self._tick: Callable[[int, SampleBuffer], Decision] = calibration.monitor.tick
         self._monitor_is_fresh = True
         if (bus := self.config.status_bus) is not None:
             key, digest = first_status_key(self.config), calibration.profile_digest
-            self._reporter = Reporter(self.links[bus], key, digest, self.config.shadow)
+            self._reporter = Reporter(self.inputs.links[bus], key, digest, self.config.shadow)
 
     def step(self, deadline_ns: int, woke_ns: int) -> Decision:
         """Decide for `deadline_ns`, which lies a whole number of ticks after the last one."""
         started_ns = time.perf_counter_ns()
-        samples, faults = self.samples, self.standing_faults
+        samples = self.samples
         samples.clear()
-        for link in self.links.values():
-            link.poll(deadline_ns, samples)
-            if not link.up:
-                faults |= _CAN_DOWN
-        if self.tracker is not None:
-            self.tracker.poll(deadline_ns, samples)
-            if self.tracker.problem:
-                faults |= _TRACKER_DOWN
+        faults = self.standing_faults | self.inputs.poll(deadline_ns, samples)
         self.decision = decision = self._tick(deadline_ns, samples)
         compute_us = (time.perf_counter_ns() - started_ns) // 1000
 
@@ -95,19 +81,13 @@ class Service:
 
     def problems(self) -> list[str]:
         """Why each failing device fails."""
-        wires = [
-            f"{link.settings.channel}: {link.fault}" for link in self.links.values() if not link.up
-        ]
-        others = [self.tracker, *self.annunciator.outputs, self._reporter, self.recorder]
-        return wires + [part.problem for part in others if part is not None and part.problem]
+        parts = [*self.annunciator.outputs, self._reporter, self.recorder]
+        return self.inputs.problems() + [part.problem for part in parts if part and part.problem]
 
     def close(self) -> list[str]:
         """What could not be finished."""
         self.annunciator.close()
-        if self.tracker is not None:
-            self.tracker.close()
-        for link in self.links.values():
-            link.close()
+        self.inputs.close()
         recorder, self.recorder = self.recorder, None
         if recorder is None or self.decision is None or recorder.close():
             return []

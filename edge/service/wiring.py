@@ -4,8 +4,7 @@ from dataclasses import replace
 
 from cython_core.samples import Signal
 from edge.config import Config
-from firmware_bridge.canbus.decoder import Decoder
-from firmware_bridge.canbus.link import CanLink
+from edge.monitor import Installation
 from firmware_bridge.canbus.plan import EXTENDED, Plan
 from firmware_bridge.errors import suggest
 
@@ -53,12 +52,10 @@ def check_wiring(config: Config, plan: Plan) -> None:
                 raise ValueError(f"outputs.status.id: {frame.id:#x} is the car's {frame.name}")
 
 
-def open_buses(config: Config, decoder: Decoder) -> dict[str, CanLink]:
-    """A link for each wire. One that is absent reports that, and keeps trying."""
-    return {
-        name: CanLink(replace(config.buses[name], buses=buses), decoder if buses else None)
-        for name, buses in carried_buses(config, decoder.plan).items()
-    }
+def installation_for(config: Config, plan: Plan) -> Installation:
+    """With the vehicle's timeouts, where the config states none."""
+    timeouts_s = plan.timeouts_s | config.installation.timeouts_s
+    return replace(config.installation, timeouts_s=timeouts_s)
 
 
 def first_status_key(config: Config) -> int:

@@ -1,11 +1,11 @@
 """One tracker, polled once a tick. No call here waits for the device."""
 
 from collections.abc import Callable
-from math import pi, radians, remainder, tau
 
-from cython_core.samples import SampleBuffer, Signal
+from cython_core.samples import SampleBuffer
 from firmware_bridge.background import Device
 from firmware_bridge.controller import framing
+from firmware_bridge.trackers.axes import Axes
 from firmware_bridge.trackers.bridged import BridgeEnd
 from firmware_bridge.trackers.codec import TrackerFrame
 from firmware_bridge.trackers.ports import Port, open_port
@@ -39,7 +39,7 @@ class TrackerLink:
         self._counter: int | None = None
         self._counts = dict.fromkeys(("frames", "stalled", "skipped", "late"), 0)
         self._commands = settings.start_command.encode() + self._codec.REQUEST
-        self._routes = routes(settings)
+        self._axes = Axes(settings)
 
     @property
     def problem(self) -> str | None:
@@ -52,16 +52,7 @@ class TrackerLink:
 
     def poll(self, now_ns: int, samples: SampleBuffer) -> None:
         """Add what came since the last poll, in the car's axes."""
-        add = samples.add
-        for time_ns, frame in self.read(now_ns):
-            for field, signal, sign, offset_rad in self._routes:
-                value = frame[field]
-                if value is not None:
-                    turned = value * sign + offset_rad
-                    # More than a full turn is no angle, and stays as it is for the tick to count.
-                    if offset_rad and abs(turned) > pi and abs(value) <= tau:
-                        turned = remainder(turned, tau)
-                    add(time_ns, signal, turned)
+        self._axes.add_frames(self.read(now_ns), samples)
 
     def read(self, now_ns: int) -> list[tuple[int, TrackerFrame]]:
         """The new frames with their times, in the tracker's own axes."""
@@ -163,23 +154,3 @@ class TrackerLink:
             del fresh[:-_FRAMES_PER_POLL_LIMIT]
         counts["frames"] += len(fresh)
         return fresh
-
-
-def routes(settings: TrackerSettings) -> list[tuple[int, int, float, float]]:
-    """For each signal: the frame's field that holds it, its number, its sign and its offset."""
-    yaw = float(settings.yaw_sign), radians(settings.yaw_offset_deg)
-    pitch = float(settings.pitch_sign), radians(settings.pitch_offset_deg)
-    unchanged = 1.0, 0.0
-    sources = {
-        Signal.HEAD_YAW: (f"head_{settings.yaw_axis}_rad", yaw),
-        Signal.HEAD_PITCH: (f"head_{settings.pitch_axis}_rad", pitch),
-        Signal.HEAD_QUALITY: ("head_quality", unchanged),
-        Signal.GAZE_YAW: ("gaze_yaw_rad", yaw),
-        Signal.GAZE_PITCH: ("gaze_pitch_rad", pitch),
-        Signal.GAZE_QUALITY: ("gaze_quality", unchanged),
-        Signal.EYE_CLOSURE: ("eye_closure", unchanged),
-    }
-    return [
-        (TrackerFrame._fields.index(field), int(signal), *turn)
-        for signal, (field, turn) in sources.items()
-    ]

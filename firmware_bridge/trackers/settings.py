@@ -33,6 +33,8 @@ class TrackerSettings:
     pitch_sign: int = 1
     yaw_offset_deg: float = 0.0
     pitch_offset_deg: float = 0.0
+    gaze_yaw_offset_deg: float = 0.0
+    gaze_pitch_offset_deg: float = 0.0
 
     def __post_init__(self) -> None:
         protocol = self.protocol.strip().lower()
@@ -56,6 +58,7 @@ class TrackerSettings:
         if {self.yaw_sign, self.pitch_sign} - {1, -1}:
             raise ValueError("yaw_sign and pitch_sign must each be 1 or -1")
         require_within(self, -360, 360, "yaw_offset_deg", "pitch_offset_deg")
+        require_within(self, -360, 360, "gaze_yaw_offset_deg", "gaze_pitch_offset_deg")
 
     @property
     def place(self) -> str:

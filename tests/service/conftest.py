@@ -1,8 +1,10 @@
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
+from tests.service.car import Car
 from tests.service.wires import Cable
 
 
@@ -20,3 +22,9 @@ def cable(folder):
     cable = Cable(folder / "tracker")
     yield cable
     cable.pull()
+
+
+@pytest.fixture
+def car(folder):
+    with closing(Car(folder)) as car:
+        yield car

@@ -38,6 +38,8 @@ class Cable:
             os.close(self.far_end)
             os.close(self.near_end)
 
+    close = pull
+
     def write(self, data):
         with suppress(BlockingIOError):
             os.write(self.far_end, data)
