@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edge.sources import Reading, read_source, signals_in
+from edge.sources import Reading, has_clips, read_source, signals_in
 from edge.timebase import Timebase, seconds
 from firmware_bridge.errors import InputError
 from firmware_bridge.streams import Samples, in_time_order, joined, picked
 
-__all__ = ["Chunk", "Drive", "Reading", "read_drives", "signals_in"]
+__all__ = ["Chunk", "Drive", "Reading", "has_clips", "read_drives", "signals_in"]
 
 # A longer silence of every file is a break in the drive, through which nothing is ticked.
 LONGEST_GAP_NS = 120_000_000_000

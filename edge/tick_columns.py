@@ -10,5 +10,5 @@ _SIGNAL_COLUMNS = {column_name(signal) for signal in Signal}
 RESULT_COLUMNS = {
     f"estimated_{name}" if name in _SIGNAL_COLUMNS or name == "zone" else name: name
     for name, _ in DECISION_FIELDS
-    if name != "time_ns"
+    if name not in ("time_ns", "observation")
 }

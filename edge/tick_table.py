@@ -67,10 +67,11 @@ def write_ticks(
     fault_words: list[str] = []
     words: dict[str, Format] = {
         "faults": fault_words,
-        "stage": [stage.name.lower() for stage in Stage],
         "cause": [cause.name.lower() for cause in Cause],
         "zone": [zone.name.lower() for zone in Zone],
     }
+    stages = [stage.name.lower() for stage in Stage]
+    words |= {name: stages for name in RESULT_COLUMNS.values() if name.endswith("stage")}
     with write_table(
         path,
         [*used, Signal.WARNING_ACTIVE],

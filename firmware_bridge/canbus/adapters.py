@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from cython_core.samples import SampleBuffer
+from firmware_bridge.background import Job
 from firmware_bridge.canbus.intake import Intake
 from firmware_bridge.canbus.plan import EXTENDED
 
@@ -35,21 +36,21 @@ def import_can() -> Any:
 
 
 class AdapterPort:
-    """`keys` are the frames to receive, or None for all. Opening and closing may take seconds."""
+    """`keys` are the frames to receive. Opening and closing may take seconds."""
 
-    def __init__(self, arguments: Mapping[str, Any], keys: Collection[int] | None) -> None:
+    def __init__(self, arguments: Mapping[str, Any], keys: Collection[int]) -> None:
         can = import_can()
         self._message = can.Message
-        filters = [
-            {"can_id": key & ~EXTENDED, "can_mask": 0x1FFF_FFFF, "extended": True}
-            if key & EXTENDED
-            else {"can_id": key, "can_mask": 0x7FF, "extended": False}
-            for key in keys or ()
-        ]
-        self._bus = can.Bus(**{"ignore_config": True, "can_filters": filters or None, **arguments})
+        self.keys = keys
+        self._bus = can.Bus(**{"ignore_config": True, "can_filters": _filters(keys), **arguments})
         self._has_hook = type(self._bus)._recv_internal is not can.BusABC._recv_internal
         self._blocks = arguments["interface"] in _BLOCKING_INTERFACES
         self._polls_behind = 0
+
+    def refilter(self, keys: Collection[int]) -> None:
+        if keys != self.keys:
+            Job(lambda: self._bus.set_filters(_filters(keys)))
+        self.keys = keys
 
     def drain(self, intake: Intake, now_ns: int, samples: SampleBuffer) -> None:
         messages: list[Message] = []
@@ -89,3 +90,12 @@ class AdapterPort:
 
     def close(self) -> None:
         self._bus.shutdown()
+
+
+def _filters(keys: Collection[int]) -> list[dict[str, int]] | None:
+    return [
+        {"can_id": key & ~EXTENDED, "can_mask": 0x1FFF_FFFF, "extended": True}
+        if key & EXTENDED
+        else {"can_id": key, "can_mask": 0x7FF, "extended": False}
+        for key in keys
+    ] or None

@@ -8,7 +8,7 @@ from libc.string cimport memcpy
 from cython_core.samples cimport SampleBuffer
 
 from cython_core.samples import Signal
-from cython_core.signals import KINDS
+from cython_core.signals import KINDS as _KINDS
 from firmware_bridge.errors import InputError, suggest
 
 cdef enum:
@@ -145,7 +145,7 @@ cdef class Decoder:
             state.triggers = self.add_links(map(terms.index, triggers[index]))
             state.factor, state.offset = rule.factor, rule.offset
             state.above = NAN if rule.above is None else rule.above
-            state.timeout_ns = round(1e9 * (rule.timeout_s or KINDS[rule.signal].timeout_s))
+            state.timeout_ns = round(1e9 * (rule.timeout_s or _KINDS[rule.signal].timeout_s))
 
     def _set_frames(self, terms, triggers):
         cdef FrameState* state

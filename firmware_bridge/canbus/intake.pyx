@@ -80,8 +80,7 @@ cdef class Intake:
     cdef Control controls[BATCH]
     cdef mmsghdr messages[BATCH]
 
-    def __cinit__(self, Decoder decoder, uint32_t buses, listen_keys):
-        self.decoder, self.buses = decoder, buses
+    def __cinit__(self, listen_keys):
         self.listen_keys = frozenset(listen_keys)
         self.kept = []
         cdef int index
@@ -92,6 +91,10 @@ cdef class Intake:
             self.messages[index].msg_hdr.msg_iovlen = 1
             self.messages[index].msg_hdr.msg_control = &self.controls[index]
             self.messages[index].msg_hdr.msg_controllen = sizeof(Control)
+
+    def use(self, Decoder decoder, uint32_t buses):
+        """Decode from now on as these buses of the decoder's plan, or with None not at all."""
+        self.decoder, self.buses = decoder, buses
 
     def skip_to(self, int64_t now_ns):
         """Say that no frame to come is older than this."""

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from cython_core.limits import require_within
@@ -55,8 +55,6 @@ class CanLink:
         settings: CanSettings,
         decoder: Decoder | None = None,
         listen_keys: Collection[int] = (),
-        *,
-        filtered: bool = True,
     ) -> None:
         self.settings = settings
         self.up = False
@@ -67,12 +65,9 @@ class CanLink:
             if self._interface not in known:
                 hint = suggest(self._interface, known)
                 raise InputError(f"CAN interface {settings.interface} is unknown; {hint}")
-        names = [name.lower() for name in settings.buses]
-        buses = decoder.bus_mask(names) if decoder and names else ALL_BUSES
-        frames = decoder.plan.frames if decoder else ()
-        keys = {frame.key for frame in frames if not names or frame.bus in names}
-        self._keys = sorted(keys | set(listen_keys)) if filtered else None
-        self._intake = Intake(decoder, buses, listen_keys)
+        self._listen_keys = frozenset(listen_keys)
+        self._intake = Intake(listen_keys)
+        self.change_plan(decoder, settings.buses)
         self._intake.skip_to(time.monotonic_ns())
         self._times_up = 0
         self._device = Device(f"{self._interface} {settings.channel}", self._open, RETRY_NS)
@@ -95,6 +90,15 @@ class CanLink:
     def error_frames(self) -> int:
         return self._intake.error_frames
 
+    def change_plan(self, decoder: Decoder | None, buses: tuple[str, ...] = ()) -> None:
+        """Decode with another plan from the next poll on, without closing the wire."""
+        names = [name.lower() for name in buses]
+        self._intake.use(decoder, decoder.bus_mask(names) if decoder and names else ALL_BUSES)
+        frames = decoder.plan.frames if decoder else ()
+        keys = {frame.key for frame in frames if not names or frame.bus in names}
+        self._keys = self._listen_keys | keys
+        self.settings = replace(self.settings, buses=buses)
+
     def poll(self, now_ns: int, samples: SampleBuffer) -> None:
         """Add the samples of the frames that wait, with times after the last poll's."""
         port = self._device.handle or self._device.get(now_ns)
@@ -102,6 +106,8 @@ class CanLink:
             self._intake.skip_to(now_ns)
             return
         try:
+            if port.keys is not self._keys:
+                port.refilter(self._keys)
             port.drain(self._intake, now_ns, samples)
         except Exception as error:  # Drivers raise anything, and none of it may stop the tick.
             self.up = False
@@ -129,6 +135,10 @@ class CanLink:
         frames = self._intake.kept.copy()
         self._intake.kept.clear()
         return frames
+
+    def wait_for_first_attempt(self, timeout_s: float) -> None:
+        """For start-up and tools: wait until the link has opened or failed to."""
+        self._device.wait(timeout_s)
 
     def wait_until_up(self, timeout_s: float) -> bool:
         """For start-up and tools: poll until the link works, dropping any samples."""

@@ -40,9 +40,9 @@ def pack_filters(keys: Collection[int]) -> bytes:
 
 
 class SocketPort:
-    """`keys` are the frames to receive, or None for all."""
+    """`keys` are the frames to receive."""
 
-    def __init__(self, interface: str, channel: str, keys: Collection[int] | None) -> None:
+    def __init__(self, interface: str, channel: str, keys: Collection[int]) -> None:
         if interface == "local":
             self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         else:
@@ -50,21 +50,26 @@ class SocketPort:
         try:
             self._socket.setblocking(False)
             self._socket.setsockopt(socket.SOL_SOCKET, _SO_TIMESTAMPNS, 1)
+            self.refilter(keys)
             if interface == "local":
                 self._socket.connect(channel)
             else:
-                self._bind(channel, keys)
+                self._bind(channel)
         except OSError:
             self._socket.close()
             raise
         self._descriptor = self._socket.fileno()
 
-    def _bind(self, channel: str, keys: Collection[int] | None) -> None:
+    def _bind(self, channel: str) -> None:
         self._socket.setsockopt(socket.SOL_CAN_RAW, socket.CAN_RAW_FD_FRAMES, 1)
         self._socket.setsockopt(socket.SOL_CAN_RAW, _CAN_RAW_ERR_FILTER, _CAN_ERR_BUSOFF)
-        if keys is not None:
-            self._socket.setsockopt(socket.SOL_CAN_RAW, socket.CAN_RAW_FILTER, pack_filters(keys))
         self._socket.bind((channel,))
+
+    def refilter(self, keys: Collection[int]) -> None:
+        """The kernel drops other frames. On a `local` socket the decoder does."""
+        self.keys = keys
+        if self._socket.family != socket.AF_UNIX:
+            self._socket.setsockopt(socket.SOL_CAN_RAW, socket.CAN_RAW_FILTER, pack_filters(keys))
 
     def drain(self, intake: Intake, now_ns: int, samples: SampleBuffer) -> None:
         intake.drain_socket(self._descriptor, now_ns, samples)

@@ -1,0 +1,153 @@
+"""Run recorded CAN logs, signal tables and recordings through the monitor, at full speed.
+
+The files are merged by time, and each clip starts afresh. A recording of the service gives the
+live decisions exactly, unless another profile, policy or config is chosen.
+
+    eyesup replay drive.log.gz gaze.csv --vehicle car.toml --report drive.html
+"""
+
+import argparse
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from edge.cli import SUCCESS, add_json_option, print_json
+from edge.config import Config, load_config
+from edge.drives import has_clips, signals_in
+from edge.episodes import Episodes
+from edge.input_options import add_input_options, input_paths, reading_from_arguments
+from edge.monitor import Policy
+from edge.profile import load_profile
+from edge.replay_job import Choices, ReplayJob
+from edge.tick_table import write_ticks
+from firmware_bridge.errors import InputError
+from firmware_bridge.files import refuse_overwriting
+
+_LISTED = 20
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("files", type=Path, nargs="+", metavar="FILE")
+    add_input_options(parser)
+    parser.add_argument("--profile", metavar="P", help="a built-in profile's name, or a file")
+    parser.add_argument("--policy", type=str.lower, choices=[p.name.lower() for p in Policy])
+    parser.add_argument("--driver-side", type=str.lower, choices=["left", "right"])
+    parser.add_argument(
+        "--config",
+        type=Path,
+        metavar="ECU.toml",
+        help="take the vehicle, profile, policy and installation from a car's config",
+    )
+    parser.add_argument(
+        "--ticks", type=Path, metavar="OUT.csv", help="write what each tick used and decided"
+    )
+    parser.add_argument("--report", type=Path, metavar="OUT.html", help="write a page of timelines")
+    add_json_option(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    for output in filter(None, [arguments.ticks, arguments.report]):
+        refuse_overwriting(output, *input_paths(arguments))
+    if arguments.ticks and arguments.ticks.resolve() == (arguments.report or Path()).resolve():
+        raise InputError(f"{arguments.ticks}: --ticks needs a file of its own")
+    config = load_config(arguments.config) if arguments.config else None
+    choices = _choices(arguments, config)
+    reading = reading_from_arguments(arguments, config)
+    job = ReplayJob(arguments.files, reading, choices)
+    signals = [signal for path in job.paths for signal in signals_in(path, reading)]
+    episodes = Episodes()
+    clips: set[str] = set()
+    report = ticks = None
+    if arguments.report:
+        from calibration.replay_report import ReplayReport
+
+        report = ReplayReport()
+    with ExitStack() as stack:
+        if arguments.ticks:
+            named = len(job.recordings) > 1 or any(map(has_clips, job.paths))
+            private = bool(job.recordings)
+            table = write_ticks(
+                arguments.ticks, signals, reading.displays, clips=named, private=private
+            )
+            ticks = stack.enter_context(table)
+        for clip, stretch in job:
+            clips.add(clip)
+            episodes.add(clip, stretch.decisions)
+            if ticks:
+                ticks.add(clip, stretch, job.installation.timeouts_s)
+            if report:
+                report.add(clip, stretch.decisions)
+        result = _result(job, episodes, len(clips))
+        if report:
+            report.write(arguments.report, job, result)
+    if arguments.json:
+        print_json(result)
+    else:
+        print("\n".join(map(_printable, _summary(result))))
+    return SUCCESS
+
+
+def _choices(arguments: argparse.Namespace, config: Config | None) -> Choices:
+    profile = arguments.profile or (config.profile if config else None)
+    policy = config.policy if config else None
+    return Choices(
+        load_profile(profile) if profile else None,
+        Policy[arguments.policy.upper()] if arguments.policy else policy,
+        config.installation if config else None,
+        arguments.driver_side,
+    )
+
+
+def _result(job: ReplayJob, episodes: Episodes, clip_count: int) -> dict[str, Any]:
+    counts = job.reading.counts
+    return {
+        "duration_s": episodes.duration_s,
+        "ticks": episodes.ticks,
+        "clips": clip_count,
+        "policy": job.policy.name.lower(),
+        "warnings": episodes.warnings,
+        "faults": episodes.faults,
+        "frames_used": counts["frames"]
+        - counts["short_frames"]
+        - counts["unknown_multiplexer_frames"],
+        "skipped": {name: count for name, count in counts.items() if count and name != "frames"},
+        "invalid_samples": {s.name.lower(): n for s, n in sorted(job.invalid_samples.items())},
+        "markers": [
+            {"clip": clip, "time_s": marker.time_ns / 1e9, "kind": marker.kind, "text": marker.text}
+            for clip, marker in job.markers
+        ],
+        "ticks_unlike_live": job.ticks_unlike_live,
+        "notes": job.reading.notes,
+    }
+
+
+def _summary(result: dict[str, Any]) -> list[str]:
+    clips = f" in {result['clips']:,} clips" if result["clips"] > 1 else ""
+    lines = [
+        f"{result['duration_s']:,.1f} s{clips}, {result['ticks']:,} ticks, "
+        f"policy {result['policy']}"
+    ]
+    for kind in ("warnings", "faults"):
+        episodes = result[kind]
+        lines.append(f"{kind}: {len(episodes):,}")
+        for episode in episodes[:_LISTED]:
+            span = f"{episode['start_s']:9.2f} to {episode['end_s']:9.2f} s"
+            stage = f" ({episode['stage']})" if "stage" in episode else ""
+            lines.append(f"  {episode['clip']:.40} {span}  {episode['cause']}{stage}")
+        if len(episodes) > _LISTED:
+            lines.append(f"  and {len(episodes) - _LISTED:,} more, which --json lists")
+    if result["frames_used"]:
+        lines.append(f"frames used: {result['frames_used']:,}")
+    for key in ("skipped", "invalid_samples"):
+        if result[key]:
+            counts = ", ".join(f"{name} {count:,}" for name, count in result[key].items())
+            lines.append(f"{key}: {counts}".replace("_", " "))
+    lines += [f"{m['kind']} at {m['time_s']:.2f} s: {m['text']}" for m in result["markers"]]
+    if (unlike := result["ticks_unlike_live"]) is not None:
+        lines.append(f"decisions that differ from the live ones: {unlike:,}")
+    return lines + [f"note: {note}" for note in result["notes"]]
+
+
+def _printable(line: str) -> str:
+    """Names from a file must not steer the terminal."""
+    return "".join(character if character.isprintable() else " " for character in line)
