@@ -9,7 +9,7 @@ class Progress:
     """Silent for a short run. On a terminal it rewrites one line; elsewhere it adds lines."""
 
     def __init__(self, label: str, total_s: float) -> None:
-        self._label, self._total_s = label, total_s
+        self._label, self.total_s = label, total_s
         self._terminal = sys.stderr.isatty()
         self._every_s = 0.5 if self._terminal else 30
         self._due_s = time.monotonic() + self._every_s
@@ -17,7 +17,7 @@ class Progress:
     def show(self, done_s: float, remark: str = "") -> None:
         if time.monotonic() >= self._due_s:
             self._due_s = time.monotonic() + self._every_s
-            line = f"{self._label}: {done_s:,.0f} of {self._total_s:,.0f} s{remark}"
+            line = f"{self._label}: {done_s:,.0f} of {self.total_s:,.0f} s{remark}"
             sys.stderr.write(f"\r{line}\x1b[K" if self._terminal else f"{line}\n")
             sys.stderr.flush()
 

@@ -1,0 +1,237 @@
+"""Judges a run. Each check says what was measured, against what, and for a failure why."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from enum import Enum
+
+import numpy as np
+
+from edge.decision import Cause, Fault, Stage, fault_names
+from hil.evidence import SETTLE_S, Evidence
+from hil.faults.schedule import Injected
+from hil.offline import INPUT_FAULTS
+from hil.scenario import Trial
+from hil.timing import DEADLINE_MS, Timing
+
+# A warning must end this soon after the gaze is back.
+_RELEASE_S = 1.0
+_PERIOD_TOLERANCE = 0.005
+# Notices rather than failures, and what the timing checks judge better.
+_UNJUDGED_FAULTS = (Fault.LEARNING_STRAIGHT_AHEAD, Fault.NOT_REAL_TIME, Fault.DEADLINE_MISSED)
+
+
+class Outcome(Enum):
+    """From worst to best: a run takes the first of these that any of its checks has."""
+
+    FAILED = "failed"
+    INVALID = "invalid"
+    NOT_RUN = "not run"
+    PASSED = "passed"
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    outcome: Outcome
+    detail: str
+
+    @classmethod
+    def that(cls, holds: object, name: str, detail: str) -> "Check":
+        return cls(name, Outcome.PASSED if holds else Outcome.FAILED, detail)
+
+
+def judge(run: Evidence) -> list[Check]:
+    """Where the rig lost time, a failure that may be the rig's own doing is invalid instead."""
+    checks = [_kept_running(run)]
+    if run.timing is None:
+        return checks + [_injection(each) for each in run.injected]
+    checks += [_profile(run), _frames(run)]
+    pacing = [] if run.virtual else [_pacing(run)]
+    kept_time = all(check.outcome is Outcome.PASSED for check in pacing)
+    for check in [*(_timing(run, run.timing) if run.timed else ()), *_behaviour(run)]:
+        excused = check.outcome is Outcome.FAILED and not kept_time
+        checks.append(replace(check, outcome=Outcome.INVALID) if excused else check)
+    return checks + list(_memory(run)) + pacing
+
+
+def _kept_running(run: Evidence) -> Check:
+    name, playback = "service kept running", run.playback
+    observer = playback.observer
+    if playback.rig_failure:
+        return Check(name, Outcome.INVALID, playback.rig_failure)
+    if playback.cut_short:
+        return Check(name, Outcome.FAILED, playback.cut_short)
+    if observer.restarts_ns:
+        return Check(name, Outcome.FAILED, f"it restarted at {observer.restarts_ns[0] / 1e9:.1f} s")
+    if not observer.count or playback.end_ns - observer.last_ns > (2 + run.rig.slack_s) * 1e9:
+        return Check(name, Outcome.FAILED, f"it fell silent at {observer.last_ns / 1e9:.1f} s")
+    return Check(name, Outcome.PASSED, f"{observer.count:,} ticks in {run.duration_s:,.1f} s")
+
+
+def _profile(run: Evidence) -> Check:
+    digests = run.playback.observer.digests
+    expected = f"{run.rig.profile} ({run.expected_digest.hex()})"
+    if not digests:
+        return Check("profile", Outcome.NOT_RUN, "the service did not name its profile")
+    if others := digests - {run.expected_digest}:
+        found = " and ".join(digest.hex() for digest in sorted(others))
+        return Check("profile", Outcome.FAILED, f"the service runs profile {found}, not {expected}")
+    return Check("profile", Outcome.PASSED, expected)
+
+
+def _frames(run: Evidence) -> Check:
+    bad = run.playback.observer.bad_frames
+    return Check.that(not bad, "status frames", f"{bad} with a wrong checksum or length")
+
+
+def _pacing(run: Evidence) -> Check:
+    limits, error, slack_ms = run.scenario.limits, run.pacing_ms, 1e3 * run.rig.slack_s
+    most_ms, p99_ms = limits.pacing_max_ms + slack_ms, limits.pacing_p99_ms + slack_ms
+    if not run.timed:
+        most_ms = p99_ms = max(most_ms, 1e3 * limits.replay_tolerance_s)
+    detail = (
+        f"sent {error.p99:.2f} ms late at p99 (limit {p99_ms:g}), "
+        f"{error.max:.2f} ms at worst (limit {most_ms:g})"
+    )
+    if error.p99 <= p99_ms and error.max <= most_ms:
+        return Check("rig kept time", Outcome.PASSED, detail)
+    advice = "" if run.playback.real_time else "; the rig has no real-time priority"
+    return Check("rig kept time", Outcome.INVALID, detail + advice)
+
+
+def _within(name: str, value: float, limit: float, unit: str, advice: str = "") -> Iterator[Check]:
+    if math.isinf(limit):
+        return
+    if math.isnan(value):
+        yield Check(name, Outcome.NOT_RUN, "not measured: the run was too short or was cut")
+    else:
+        detail = f"{value:.2f} {unit} (limit {limit:g})"
+        yield Check.that(value <= limit, name, detail if value <= limit else detail + advice)
+
+
+def _timing(run: Evidence, timing: Timing) -> Iterator[Check]:
+    limits = run.scenario.limits
+    unprivileged = (run.ticks["faults"] >> Fault.NOT_REAL_TIME & 1).any()
+    advice = "; the service reports that it is not real-time" if unprivileged else ""
+    detail = f"{timing.misses} missed (limit {limits.deadline_misses})"
+    if timing.misses:
+        detail += (
+            f", the first at {timing.first_miss_s:.2f} s; the service stalled: "
+            f"no status frame for {timing.longest_silence_ms:.0f} ms{advice}"
+        )
+    yield Check.that(timing.misses <= limits.deadline_misses, "deadlines", detail)
+    steady = abs(timing.period_ms / DEADLINE_MS - 1) <= _PERIOD_TOLERANCE
+    yield Check.that(steady, "tick period", f"{timing.period_ms:.3f} ms (40 within 0.5 %)")
+    yield from _within(
+        "wake-up lateness, p99", timing.wake_ms.p99, limits.wake_p99_ms, "ms", advice
+    )
+    yield from _within("latency, p99", timing.latency_ms.p99, limits.latency_p99_ms, "ms", advice)
+    yield from _within("CPU", run.cpu_percent, limits.cpu_percent, "% of a core")
+
+
+def _memory(run: Evidence) -> Iterator[Check]:
+    limits = run.scenario.limits
+    if not run.virtual:
+        yield from _within("memory", run.memory_mb, limits.memory_mb, "MB")
+    yield from _within("memory growth", run.memory_growth_mb, limits.memory_growth_mb, "MB")
+
+
+def _behaviour(run: Evidence) -> Iterator[Check]:
+    expected = [trial for trial in run.trials if trial.rules.warn_within_s is not None]
+    for trial in expected:
+        yield _warning(run, trial)
+    if not run.scenario.other_warnings:
+        yield _no_other_warning(run, expected)
+    for each in run.injected:
+        yield _injection(each)
+        if each.confirmed:
+            yield from _reported(run, each)
+    yield _no_other_fault(run)
+    detail = f"stage, cause and input faults agree on all {len(run.ticks):,} ticks"
+    if run.disagrees.any():
+        first = run.disagrees.argmax()
+        detail = (
+            f"{run.disagrees.sum()} ticks differ, the first at {run.times_s[first]:.2f} s, "
+            f"where the service said {Stage(run.ticks['stage'][first]).name.lower()}"
+        )
+    yield Check.that(not run.disagrees.any(), "offline replay", detail)
+
+
+def _warning(run: Evidence, trial: Trial) -> Check:
+    rules = trial.rules
+    name = f"warning for {trial.target.name.lower().replace('_', ' ')} at {trial.start_s:g} s"
+    if trial.end_s > run.playback.end_ns / 1e9:
+        return Check(name, Outcome.NOT_RUN, "the run ended first")
+    limit_s = (rules.warn_within_s or 0) + run.rig.slack_s
+    wanted = " for ".join(each.name.lower() for each in (rules.stage, rules.cause) if each)
+    tick = run.first_warning(trial)
+    if tick is None:
+        return Check(name, Outcome.FAILED, f"no {wanted} warning came (limit {limit_s:g} s)")
+    latency_s, heard = run.warning_latency_s(trial), run.ticks[tick]
+    detail = (
+        f"{Stage(heard['stage']).name.lower()} after {latency_s:.2f} s (limit {limit_s:g}), "
+        f"{Cause(heard['cause']).name.lower().replace('_', ' ')}"
+    )
+    if math.isfinite(heard["speed_mps"]):
+        detail += f", at {heard['speed_mps'] * 3.6:.0f} km/h"
+    return Check.that(latency_s <= limit_s, name, detail)
+
+
+def _no_other_warning(run: Evidence, expected: list[Trial]) -> Check:
+    other = run.ticks["stage"] > Stage.SILENT
+    for trial in expected:
+        other[run.between(trial.start_s, trial.end_s + _RELEASE_S + run.rig.slack_s)] = False
+    detail = f"none, and each ended within {_RELEASE_S:g} s of the gaze coming back"
+    if other.any():
+        cause = Cause(run.ticks["cause"][other.argmax()]).name.lower()
+        detail = f"a warning for {cause} at {run.times_s[other.argmax()]:.2f} s"
+    return Check.that(not other.any(), "no other warning", detail)
+
+
+def _injection(each: Injected) -> Check:
+    outcome = Outcome.PASSED if each.confirmed else Outcome.NOT_RUN
+    return Check(f"{each.fault.label} at {each.fault.at_s:g} s: injected", outcome, each.note)
+
+
+def _reported(run: Evidence, each: Injected) -> Iterator[Check]:
+    fault, slack_s = each.fault, run.rig.slack_s
+    within_s, recovers_s = fault.within_s + slack_s, fault.recovers_s + slack_s
+    for bit in fault.reports:
+        name = f"{fault.label} at {fault.at_s:g} s: {bit.name.lower()}"
+        shown = (run.ticks["faults"] >> bit & 1).astype(bool)
+        during = run.between(fault.at_s, fault.at_s + within_s)
+        if not shown[during].any():
+            yield Check(name, Outcome.FAILED, f"not reported within {within_s:g} s")
+            continue
+        first = during.start + int(shown[during].argmax())
+        detail = f"reported after {run.times_s[first] - fault.at_s:.2f} s (limit {within_s:g})"
+        after = run.between(fault.end_s, math.inf).start
+        if not shown[first : run.between(fault.end_s - slack_s - 0.1, math.inf).start].all():
+            yield Check(name, Outcome.FAILED, f"{detail}, but withdrawn while the fault lasted")
+        elif math.isinf(recovers_s):
+            yield Check(name, Outcome.PASSED, detail)
+        elif shown[max(after, first) :].all():
+            waited_s = run.playback.end_ns / 1e9 - fault.end_s
+            outcome = Outcome.FAILED if waited_s > recovers_s else Outcome.NOT_RUN
+            yield Check(name, outcome, f"{detail}, and still so when the run ended")
+        else:
+            cleared = max(after, first) + int(shown[max(after, first) :].argmin())
+            took_s = run.times_s[cleared] - fault.end_s
+            detail += f", cleared after {took_s:.2f} s (limit {recovers_s:g})"
+            yield Check.that(took_s <= recovers_s, name, detail)
+
+
+def _no_other_fault(run: Evidence) -> Check:
+    """A log may have gaps of its own: there, offline replay judges the faults of the inputs."""
+    unjudged = _UNJUDGED_FAULTS + (INPUT_FAULTS if run.scenario.logs else ())
+    other = run.ticks["faults"].astype(np.int64) & ~sum(1 << bit for bit in unjudged)
+    other[run.between(-math.inf, SETTLE_S + run.rig.slack_s)] = 0
+    for fault, _, _ in run.injected:
+        window = run.between(fault.at_s, fault.end_s + fault.recovers_s + run.rig.slack_s)
+        other[window] &= ~sum(1 << bit for bit in {*fault.reports, *fault.tolerates})
+    detail = "none"
+    if other.any():
+        first = np.flatnonzero(other)[0]
+        detail = f"{', '.join(fault_names(int(other[first])))} at {run.times_s[first]:.2f} s"
+    return Check.that(not other.any(), "no other fault", detail)

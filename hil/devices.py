@@ -1,0 +1,154 @@
+"""The device under test, with the rig's wires to it: a local service, or a bench."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections import deque
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from edge.config import Config
+from edge.recording.settings import RecorderSettings
+from firmware_bridge.background import Job
+from firmware_bridge.canbus.plan import EXTENDED, Plan, plan_to_bytes
+from firmware_bridge.errors import InputError
+from firmware_bridge.outputs.settings import OutputSettings, StatusSettings
+from firmware_bridge.settings import to_table, to_toml
+from firmware_bridge.trackers.settings import TrackerSettings
+from hil.encoding import TRACKER
+from hil.rig import Rig
+from hil.scenario import LocalWires
+from hil.stimulus import ANGLES
+from hil.wires import AdapterBus, PseudoTerminal, SerialBus, SocketBus, Wire, open_tracker
+
+_LOG_LINES = 40
+
+
+class Device:
+    """`wires` has each bus by name, and TRACKER. All is released when `stack` closes."""
+
+    def __init__(self, rig: Rig, plan: Plan) -> None:
+        self.rig, self.plan, self.tracker = rig, plan, rig.tracker
+        self.wires: dict[str, Wire] = {}
+        self.has_process = False
+        self.process: subprocess.Popen[bytes] | None = None
+        self.recordings: Path | None = None
+        self.log: deque[str] = deque(maxlen=_LOG_LINES)
+
+    def ending(self) -> str | None:
+        """How the service ended, where the rig can see that it has."""
+        return None
+
+    def heard_other(self, wire: str, key: int) -> None:
+        """Called for each frame that is no status frame."""
+
+
+class Bench(Device):
+    """Real adapters. It listens first, since what it sends would be commands to a real car."""
+
+    def __init__(self, rig: Rig, plan: Plan, stack: ExitStack) -> None:
+        super().__init__(rig, plan)
+        self._buses = {
+            name.lower(): stack.enter_context(closing(AdapterBus(settings)))
+            for name, settings in rig.buses.items()
+        }
+        self.wires |= self._buses
+        self._allowed = {(wire, key) for wire in self.wires for key in rig.other_ids}
+        self._allowed |= {(wire, key | EXTENDED) for wire, key in self._allowed}
+        self._allowed |= {(rig.status_bus(plan), key) for key in rig.status_keys}
+        time.sleep(rig.listen_s)
+        for name, wire in self.wires.items():
+            for _, key, _ in wire.receive():
+                self.heard_other(name, key)
+        if rig.tracker:
+            self.wires[TRACKER] = stack.enter_context(closing(open_tracker(rig.tracker)))
+
+    def heard_other(self, wire: str, key: int) -> None:
+        # Some interfaces hear their own frames.
+        if (wire, key) not in self._allowed and key not in self._buses[wire].keys_sent:
+            raise InputError(
+                f"rig {self.rig.name}: bus {wire} has foreign traffic (id {key & ~EXTENDED:#x}), "
+                "so the rig will not send; a bench's bus must join only the rig and the board"
+            )
+
+
+class LocalDevice(Device):
+    """Sockets and pseudo-terminals in `folder`, and the config of a service that uses them."""
+
+    def __init__(
+        self,
+        rig: Rig,
+        plan: Plan,
+        choice: LocalWires,
+        folder: Path,
+        stack: ExitStack,
+        virtual: bool,
+    ) -> None:
+        super().__init__(rig, plan)
+        self._folder, self._stack = folder, stack
+        self.has_process = not virtual
+        serial = choice.transport == "serial" and not virtual
+        buses = {}
+        for number, bus in enumerate(plan.buses):
+            wire = SerialBus() if serial else SocketBus(folder / f"can{number}")
+            self.wires[bus.name] = stack.enter_context(closing(wire))
+            buses[bus.name] = wire.settings
+        if not ANGLES & set(plan.signals):
+            self.tracker = TrackerSettings(choice.tracker, serial=folder / "tracker")
+            self.wires[TRACKER] = stack.enter_context(closing(PseudoTerminal(folder / "tracker")))
+        (folder / "vehicle.plan").write_bytes(plan_to_bytes(plan))
+        profile = rig.service.profile or rig.profile
+        status = StatusSettings(rig.status.id, rig.status_bus(plan), rig.status.extended)
+        self.recordings = folder / "recordings" if choice.record else None
+        self.config = Config(
+            buses=buses,
+            plan=folder / "vehicle.plan",
+            profile=os.path.realpath(profile) if Path(profile).is_file() else profile,
+            policy=rig.policy,
+            control_socket=folder / "control",
+            tracker=self.tracker,
+            installation=rig.installation,
+            outputs=OutputSettings(status=status),
+            recorder=RecorderSettings(self.recordings) if self.recordings else None,
+        )
+
+    def start(self, longest_s: float) -> None:
+        """Run `eyesup run`. It ends by itself after `longest_s`, should the rig be killed."""
+        config = self._folder / "ECU.toml"
+        config.write_text(to_toml(to_table(self.config)), encoding="utf-8")
+        command = self.rig.service.command or (sys.executable, "-P", "-m", "edge")
+        self.process = process = subprocess.Popen(
+            [*command, "run", "--config", str(config), "--duration", str(longest_s)],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+        )
+        reader = Job(lambda: self._read_log(process))
+        self._stack.callback(reader.wait, 2)
+        self._stack.callback(_end, process)
+
+    def ending(self) -> str | None:
+        code = self.process.poll() if self.process else None
+        if code is None:
+            return None
+        if code < 0:
+            return f"was killed by {signal.Signals(-code).name}"
+        return f"exited with code {code}" + "".join(f": {line}" for line in list(self.log)[-1:])
+
+    def _read_log(self, process: subprocess.Popen[bytes]) -> None:
+        assert process.stdout is not None
+        with process.stdout as lines:
+            for line in lines:
+                self.log.append(line.decode(errors="replace").rstrip())
+
+
+def _end(process: subprocess.Popen[bytes]) -> None:
+    process.terminate()
+    process.send_signal(signal.SIGCONT)
+    try:
+        process.wait(5)
+    except subprocess.TimeoutExpired:
+        process.kill()
+        process.wait()

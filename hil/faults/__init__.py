@@ -1,0 +1,1 @@
+"""Injects faults, and confirms that each one really happened."""

@@ -1,0 +1,181 @@
+"""Runs one scenario on one rig, and judges it."""
+
+import os
+import platform
+import tempfile
+import time
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge.decision import Fault
+from edge.monitor import TICK_NS
+from edge.profile import Profile, load_profile, profile_digest
+from edge.service.service import Service
+from firmware_bridge.canbus.plan import plan_digest
+from firmware_bridge.errors import InputError
+from hil.checks import Check, Outcome, judge
+from hil.devices import Bench, Device, LocalDevice
+from hil.encoding import Packet
+from hil.evidence import SETTLE_S, Evidence
+from hil.faults.schedule import Schedule
+from hil.offline import disagreements, expected_monitor, replay_packets
+from hil.pacer import Pacer, Watcher
+from hil.rig import Rig
+from hil.scenario import Kind, Scenario
+from hil.stimulus import Spool, Stimulus
+from hil.timing import measure_timing
+
+# Offline replay polls as the service did, and also this much earlier and later.
+_POLL_SHIFTS_NS = (0, -13_000_000, 13_000_000)
+_DIGEST_BYTES = 7
+
+
+@dataclass(frozen=True)
+class Result:
+    evidence: Evidence
+    checks: list[Check]
+
+    @property
+    def name(self) -> str:
+        return self.evidence.scenario.name
+
+    @property
+    def outcome(self) -> Outcome:
+        return next(each for each in Outcome if any(c.outcome is each for c in self.checks))
+
+    @property
+    def passed(self) -> bool:
+        return self.outcome is Outcome.PASSED
+
+    @property
+    def causes(self) -> list[str]:
+        """Why it did not pass, the worst first."""
+        return [
+            f"{check.name}: {outcome.value}: {check.detail}"
+            for outcome in Outcome
+            for check in self.checks
+            if check.outcome is outcome is not Outcome.PASSED
+        ]
+
+
+def run_scenario(
+    scenario: Scenario,
+    rig: Rig | None = None,
+    *,
+    virtual: bool = False,
+    watcher: Callable[[Device, float], Watcher] | None = None,
+) -> Result:
+    """`watcher` is given the device and the drive's duration, just before the drive starts."""
+    rig = rig or Rig()
+    if virtual and (rig.buses or rig.service.command):
+        raise InputError(f"rig {rig.name}: virtual time needs the service of this install")
+    plan, profile = rig.plan(), load_profile(rig.profile)
+    load_profile(rig.service.profile)
+    stimulus = Stimulus(scenario, rig, plan)
+    with ExitStack() as files, ExitStack() as stack:
+        device: Device
+        if rig.buses:
+            device = Bench(rig, plan, stack)
+        else:
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="eyesup-")))
+            device = LocalDevice(rig, plan, scenario.local, folder, stack, virtual)
+        schedule = Schedule(scenario.faults, device, stack)
+
+        def packets() -> Iterable[Packet]:
+            return schedule.shape(stimulus.packets(device.tracker))
+
+        # In virtual time nothing can be late, and a day's packets would fill a disk.
+        spool = None if virtual else files.enter_context(closing(Spool(packets())))
+        setup = _setup(device, virtual)
+        if isinstance(device, LocalDevice) and not virtual:
+            device.start(stimulus.duration_s + rig.start_timeout_s + 60)
+        watch = watcher(device, stimulus.duration_s) if watcher else lambda *_: None
+        pacer = Pacer(device, schedule, stimulus.duration_s, watch)
+        if spool:
+            playback = pacer.play(spool)
+        else:
+            assert isinstance(device, LocalDevice)
+            playback = pacer.play_virtually(packets(), stack.enter_context(Service(device.config)))
+        injected = schedule.outcomes()
+        stack.close()
+
+        ticks = playback.observer.ticks()
+        evidence = Evidence(
+            scenario=scenario,
+            rig=rig,
+            virtual=virtual,
+            duration_s=stimulus.duration_s,
+            expected_digest=profile_digest(profile)[:_DIGEST_BYTES],
+            trials=scenario.trials() if stimulus.scripts_gaze else [],
+            playback=playback,
+            injected=injected,
+            ticks=ticks,
+            timing=measure_timing(ticks, playback.end_ns) if len(ticks) else None,
+            disagrees=np.zeros(len(ticks), bool),
+            setup=setup,
+            notes=stimulus.notes,
+            service_log=list(device.log),
+        )
+        _compare_with_replay(evidence, device, profile, lambda: spool or packets())
+    if playback.observer.shadow:
+        evidence.notes.append("The service is in shadow mode: a driver would not be warned.")
+    return Result(evidence, judge(evidence))
+
+
+def _compare_with_replay(
+    run: Evidence, device: Device, profile: Profile, packets: Callable[[], Iterable[Packet]]
+) -> None:
+    if run.timing is None:
+        return
+    ticks, rig = run.ticks, run.rig
+    rows = ticks["number"] - ticks["number"][0]
+    polls_ns = np.interp(np.arange(rows[-1] + 1), rows, run.timing.due_ns).astype(np.int64)
+    if run.virtual:
+        polls_ns = np.arange(len(ticks)) * TICK_NS
+    # A board that has run for a while already knows where straight ahead is.
+    if rig.buses and not (ticks["faults"] >> Fault.LEARNING_STRAIGHT_AHEAD & 1).any():
+        rig = replace(rig, installation=replace(rig.installation, learn_straight_ahead=False))
+    monitor = expected_monitor(rig, device.plan, profile)
+    replays: list[NDArray[Any]] = [
+        replay_packets(packets(), polls_ns + shift_ns, monitor, device.plan, device.tracker)
+        for shift_ns in _POLL_SHIFTS_NS[: 1 if run.virtual else None]
+    ]
+    tolerance_s = run.scenario.limits.replay_tolerance_s + rig.slack_s
+    run.disagrees = disagreements(ticks, replays, round(tolerance_s * 1e9 / TICK_NS))
+    run.disagrees[run.between(-np.inf, SETTLE_S + rig.slack_s)] = False
+    for fault, _, _ in run.injected:
+        # Replay cannot know how long the service takes to reopen a device.
+        if fault.kind in (Kind.TRACKER_UNPLUG, Kind.CAN_LINK_DOWN):
+            reopened_s = fault.end_s + min(fault.recovers_s, 10) + rig.slack_s
+            run.disagrees[run.between(fault.end_s, reopened_s)] = False
+
+
+def _setup(device: Device, virtual: bool) -> dict[str, str]:
+    rig, plan = device.rig, device.plan
+    if rig.buses:
+        wires = ", ".join(f"{bus.interface} {bus.channel}" for bus in rig.buses.values())
+        kind = f"bench on {wires}"
+    elif virtual:
+        kind = "the service in the rig's own process, in virtual time"
+    else:
+        kind = "a local process on emulated wires"
+    return {
+        "Started": time.strftime("%Y-%m-%d %H:%M:%S %z"),
+        "Rig": f"{rig.name}: {kind}",
+        "Vehicle": f"{plan.name} ({plan_digest(plan)[:_DIGEST_BYTES].hex()})",
+        "Tracker": device.tracker.protocol if device.tracker else "none",
+        "Policy": rig.policy.name.lower(),
+        "Rig's software": ", ".join(
+            [f"{name} {version(name)}" for name in ("eyesup", "python-can", "pyserial")]
+            + [f"Python {platform.python_version()}"]
+        ),
+        "Rig's machine": f"{platform.system()} {platform.release()}, {platform.machine()}, "
+        f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f} at the start",
+    }
