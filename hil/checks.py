@@ -148,14 +148,20 @@ def _behaviour(run: Evidence) -> Iterator[Check]:
         if each.confirmed:
             yield from _reported(run, each)
     yield _no_other_fault(run)
-    detail = f"stage, cause and input faults agree on all {len(run.ticks):,} ticks"
+    yield _replay(run)
+
+
+def _replay(run: Evidence) -> Check:
+    if not run.compared.any():
+        return Check("offline replay", Outcome.NOT_RUN, "the run was too short to compare")
+    detail = f"stage, cause and input faults agree on the {run.compared.sum():,} ticks compared"
     if run.disagrees.any():
         first = run.disagrees.argmax()
         detail = (
             f"{run.disagrees.sum()} ticks differ, the first at {run.times_s[first]:.2f} s, "
             f"where the service said {Stage(run.ticks['stage'][first]).name.lower()}"
         )
-    yield Check.that(not run.disagrees.any(), "offline replay", detail)
+    return Check.that(not run.disagrees.any(), "offline replay", detail)
 
 
 def _warning(run: Evidence, trial: Trial) -> Check:

@@ -147,7 +147,7 @@ class TrackerEncoder:
 
     def __init__(self, settings: TrackerSettings) -> None:
         self._codec = CODECS[settings.protocol]()
-        self._routes = {Signal(signal): (at, *turn) for at, signal, *turn in Axes(settings).routes}
+        self._routes = {Signal(route[1]): route for route in Axes(settings).routes}
         self._held = _Held()
         self._counter = 0
 

@@ -20,7 +20,10 @@ SETTLE_S = 1.0
 
 @dataclass
 class Evidence:
-    """`timing` is None where no tick was heard. `disagrees` marks ticks unlike offline replay."""
+    """`timing` is None where no tick was heard.
+
+    `compared` marks the ticks compared with offline replay, and `disagrees` those unlike it.
+    """
 
     scenario: Scenario
     rig: Rig
@@ -32,6 +35,7 @@ class Evidence:
     injected: list[Injected]
     ticks: NDArray[Any]
     timing: Timing | None
+    compared: NDArray[np.bool_]
     disagrees: NDArray[np.bool_]
     setup: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)

@@ -118,6 +118,7 @@ def run_scenario(
             injected=injected,
             ticks=ticks,
             timing=measure_timing(ticks, playback.end_ns) if len(ticks) else None,
+            compared=np.ones(len(ticks), bool),
             disagrees=np.zeros(len(ticks), bool),
             setup=setup,
             notes=stimulus.notes,
@@ -149,26 +150,27 @@ def _compare_with_replay(
     ]
     tolerance_s = run.scenario.limits.replay_tolerance_s + rig.slack_s
     run.disagrees = disagreements(ticks, replays, round(tolerance_s * 1e9 / TICK_NS))
-    run.disagrees[run.between(-np.inf, SETTLE_S + rig.slack_s)] = False
+    run.compared[run.between(-np.inf, SETTLE_S + rig.slack_s)] = False
     for fault, _, _ in run.injected:
         # Replay cannot know how long the service takes to reopen a device.
         if fault.kind in (Kind.TRACKER_UNPLUG, Kind.CAN_LINK_DOWN):
             reopened_s = fault.end_s + min(fault.recovers_s, 10) + rig.slack_s
-            run.disagrees[run.between(fault.end_s, reopened_s)] = False
+            run.compared[run.between(fault.end_s, reopened_s)] = False
+    run.disagrees &= run.compared
 
 
 def _setup(device: Device, virtual: bool) -> dict[str, str]:
     rig, plan = device.rig, device.plan
     if rig.buses:
         wires = ", ".join(f"{bus.interface} {bus.channel}" for bus in rig.buses.values())
-        kind = f"bench on {wires}"
+        kind = f"a bench on {wires}"
     elif virtual:
         kind = "the service in the rig's own process, in virtual time"
     else:
         kind = "a local process on emulated wires"
     return {
         "Started": time.strftime("%Y-%m-%d %H:%M:%S %z"),
-        "Rig": f"{rig.name}: {kind}",
+        "Rig": kind if rig.name == Rig.name else f"{rig.name}, {kind}",
         "Vehicle": f"{plan.name} ({plan_digest(plan)[:_DIGEST_BYTES].hex()})",
         "Tracker": device.tracker.protocol if device.tracker else "none",
         "Policy": rig.policy.name.lower(),

@@ -20,6 +20,7 @@ from calibration.report.page import (
     write_page,
 )
 from calibration.report.timeline import Timeline
+from edge.monitor import TICK_NS
 from hil.checks import Outcome
 from hil.evidence import Evidence
 from hil.harness import Result
@@ -39,7 +40,7 @@ def write_report(path: Path, results: Sequence[Result], title: str = "eyesup HIL
         parts.append(Section("Scenarios", [table(["Scenario", "Verdict", *labels], rows)]))
     parts += map(_section, results)
     setup = results[0].evidence.setup
-    write_page(path, title, parts, f"{setup['Started']} · rig {setup['Rig']}")
+    write_page(path, title, parts, f"{setup['Started']} · {setup['Rig']}")
 
 
 def _banner(results: Sequence[Result]) -> Html:
@@ -76,8 +77,8 @@ def _section(result: Result) -> Section:
 
 def _timeline(run: Evidence) -> Html:
     ticks = run.ticks.copy()
-    if run.timing is not None:
-        ticks["time_ns"] = run.timing.due_ns
+    # On a grid from zero, so that each tick has a column of its own.
+    ticks["time_ns"] = (ticks["number"] + max(ticks["time_ns"][:1].sum() // TICK_NS, 0)) * TICK_NS
     timeline = Timeline()
     timeline.add(ticks)
     events = [(f"rig: {f.label}", f.at_s, f.end_s) for f, confirmed, _ in run.injected if confirmed]

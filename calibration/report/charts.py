@@ -1,7 +1,7 @@
 """Line charts and histograms as inline SVG."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -75,9 +75,9 @@ def histogram(
         np.histogram(group, edges)[0] * (100 / max(len(group), 1) if share else 1)
         for group in values
     ]
+    up = Axis.around(_joined(*heights, [0]), _BOTTOM, _TOP, log_y)
     # On a logarithmic axis the floor lies below the lowest bar, so that a single count shows.
-    floor = _joined(*heights) / 2 if log_y else [0]
-    up = Axis.around(_joined(*heights, floor), _BOTTOM, _TOP, log_y)
+    up = replace(up, low=up.low / 2)
     width = (_RIGHT - _LEFT) / bins
     drawing = ""
     for number, height in enumerate(heights):

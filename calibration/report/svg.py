@@ -49,8 +49,8 @@ class Axis:
         """Round values, as (pixel, label)."""
         count = max(abs(self.end - self.start) / pixels_apart, 2)
         if self.log:
-            first, last = round(math.log10(self.low)), round(math.log10(self.high))
-            powers = range(first, last + 1, math.ceil((last - first) / count))
+            first, last = math.ceil(math.log10(self.low) - 1e-9), round(math.log10(self.high))
+            powers = range(first, last + 1, max(math.ceil((last - first) / count), 1))
             values = [10.0**power for power in powers]
         else:
             step = _round_step(self.high - self.low, count)

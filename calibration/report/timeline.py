@@ -27,6 +27,8 @@ _ZONE_COLOURS = {
     Zone.CLOSED: "#3a3f47",
 }
 _STAGE_COLOURS = {Stage.VISUAL: "#f0c232", Stage.CHIME: "#ee8422", Stage.URGENT: "#d12d2d"}
+_NOTICES = (Fault.LEARNING_STRAIGHT_AHEAD, Fault.NOT_REAL_TIME, Fault.MUTED)
+_NOTICE_COLOUR = "#c9ced6"
 
 # What a column keeps of its ticks: the extremes of each curve, and a bit for each state seen.
 _CURVES = ("speed_mps", "glance_s", "threshold_s")
@@ -87,7 +89,8 @@ class Timeline:
         top += _PANEL + _GAP
         rows = {"warning": _runs(edges, stages, _STAGE_COLOURS)}
         for fault in Fault:
-            if runs := _runs(edges, faults, {fault: "var(--bad)"}):
+            paint = _NOTICE_COLOUR if fault in _NOTICES else "var(--bad)"
+            if runs := _runs(edges, faults, {fault: paint}):
                 rows[fault.name.lower().replace("_", " ")] = runs
         if len(rows) == 1:
             rows["faults (none)"] = []
