@@ -6,9 +6,8 @@ from array import array
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from edge.service.service import Service
-
 from edge.monitor import TICK_NS
+from edge.service.service import Service
 from hil.devices import Device
 from hil.encoding import TRACKER, Packet
 from hil.faults.schedule import Schedule
