@@ -1,0 +1,1 @@
+"""The supervisor as the car holds it: the model, its file, and what the tick feeds it."""
