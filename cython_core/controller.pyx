@@ -59,6 +59,7 @@ cdef class Beliefs:
     cdef Py_ssize_t count
 
     def __cinit__(self, Controller controller not None, Py_ssize_t count):
+        cdef Py_ssize_t i
         self.controller, self.count = controller, count
         self.memory = bytearray(count * <Py_ssize_t>sizeof(Belief))
         self.beliefs = <Belief*><char*>self.memory
@@ -86,6 +87,7 @@ cdef class Beliefs:
         """The best action for each operator, a byte each."""
         cdef bytearray chosen = bytearray(self.count)
         cdef char* action = chosen
+        cdef Py_ssize_t i
         for i in range(self.count):
             action[i] = choose_action(self.beliefs + i, &self.controller.network)
         return chosen
