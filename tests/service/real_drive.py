@@ -2,9 +2,10 @@
 
 The tests drive a few seconds. For the whole minute, with its figures:
 
-    python -m tests.service.real_drive
+    python -m tests.service.real_drive [SECONDS]
 """
 
+import sys
 import tempfile
 import time
 from contextlib import closing
@@ -57,24 +58,24 @@ def cpu_s(process):
     return sum(int(path.read_text().split()[0]) for path in threads) / 1e9
 
 
-def main():
+def main(duration_s=60):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         with closing(Car(folder)) as car, closing(Cable(folder / "tracker")) as cable:
             outputs = f'control_socket = "control"\n{STATUS}{RECORDER}'
-            first_s, cpu_share = drive_rav4(car, cable, SHARED, 60, outputs)
+            first_s, cpu_share = drive_rav4(car, cable, SHARED, duration_s, outputs)
             ticks, timing = car.hear(), np.array(car.hear(status.Timing))
+            memory_mb = max(message.memory_kb for message in car.hear(status.Resources)) / 1000
         recording = folder / "recordings/000001.eyesup"
         print(car.log)
         print(f"first decision {first_s:.2f} s after the process was started")
         print(f"{len(ticks)} decisions for {ticks[-1].tick - ticks[0].tick + 1} deadlines")
         for label, column in (("lateness", timing[:, 1]), ("compute", timing[:, 2])):
             print(f"{label} p50, p99, max: {np.percentile(column, [50, 99, 100]).round()} us")
-        memory_mb = max(message.memory_kb for message in car.hear(status.Resources)) / 1000
         print(f"{cpu_share:.2%} of a core, {memory_mb:.1f} MB")
         size_kb = recording.stat().st_size / 1000
         print(f"{len(replayed_exactly(recording))} ticks replay exactly from {size_kb:.0f} kB")
 
 
 if __name__ == "__main__":
-    main()
+    main(*map(float, sys.argv[1:]))
