@@ -60,7 +60,10 @@ class Recorder:
         self._samples += samples
         self._decisions += bytes(decision)
         self._notes += NOTE.pack(
-            len(samples), service_faults, lateness_us, min(compute_us, _LARGEST_NOTE)
+            len(samples),
+            service_faults,
+            min(lateness_us, _LARGEST_NOTE),
+            min(compute_us, _LARGEST_NOTE),
         )
         self._tick_count += 1
         full = self._tick_count - self._block_start >= _BLOCK_TICKS

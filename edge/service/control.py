@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import select
 import socket
 import stat
 import zlib
@@ -40,8 +41,12 @@ class ControlServer:
         except OSError as error:
             self._socket.close()
             raise InputError(f"{path}: cannot be the control socket: {describe(error)}") from None
+        self._waiting = select.poll()
+        self._waiting.register(self._socket, select.POLLIN)
 
     def poll(self, now_ns: int) -> None:
+        if not self._waiting.poll(0):
+            return
         try:
             data, sender = self._socket.recvfrom(_REQUEST_LIMIT_BYTES)
         except BlockingIOError:

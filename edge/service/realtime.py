@@ -2,12 +2,18 @@
 
 import gc
 import os
+import re
 import resource
+from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from cython_core.limits import require_within
 
 _MCL_CURRENT, _MCL_FUTURE, _MCL_ONFAULT = 1, 2, 4
+_TICK_CODE = re.compile(
+    r"(\w+)-(\w+) r.*/((lib)?python3[^/]*|lib[cm]\.so[^/]*|[^/]*\.cpython-[^/]*\.so)$"
+)
 
 
 @dataclass(frozen=True)
@@ -62,4 +68,14 @@ def settle_memory(settings: RealtimeSettings) -> list[str]:
     if libc.mlockall(_MCL_CURRENT | _MCL_ONFAULT | future) != 0:
         cause = os.strerror(ctypes.get_errno())
         return [f"locking memory refused: {cause} (needs `ulimit -l unlimited`)"]
+    for start, size in _tick_code():
+        libc.mlock(ctypes.c_size_t(start), ctypes.c_size_t(size))
     return []
+
+
+def _tick_code() -> Iterator[tuple[int, int]]:
+    """Where the code that a tick may run is mapped: the first warning must not wait for a disk."""
+    for line in Path("/proc/self/maps").read_text(errors="replace").splitlines():
+        if match := _TICK_CODE.match(line):
+            start, end = int(match[1], 16), int(match[2], 16)
+            yield start, end - start

@@ -27,9 +27,8 @@ class Hatire(Codec):
         if end != _END:
             return INVALID
         if code <= _LAST_COUNTER:
-            self.frames.append(
-                TrackerFrame(radians(yaw), radians(pitch), radians(roll), counter=code)
-            )
+            angles = radians(yaw), radians(pitch), radians(roll)
+            self.frames.append(TrackerFrame(*angles, None, None, None, None, None, code))
         elif code not in _STATUS_CODES:
             return INVALID
         elif code >= _FIRST_ERROR_CODE:

@@ -12,6 +12,7 @@ _TAG = struct.Struct(">HH")
 _PACKET_TYPE = 4
 # With every output on, a packet has about 2,200 bytes.
 _LENGTH_LIMIT = 8192
+_SHAPE_LIMIT = 16
 _CLOCK_STEP_NS = 100
 
 _FRAME_NUMBER, _TIME_STAMP = 0x01, 0x03
@@ -19,11 +20,12 @@ _NOSE_DIRECTION, _HEAD_HEADING, _HEAD_PITCH, _HEAD_ROLL, _HEAD_Q = 0x13, 0x16, 0
 _GAZE_DIRECTION, _GAZE_Q, _GAZE_HEADING, _GAZE_PITCH = 0x21, 0x22, 0x29, 0x2A
 _EYELID_OPENING, _EYELID_Q = 0x50, 0x51
 _SCALARS = (_HEAD_HEADING, _HEAD_PITCH, _HEAD_ROLL, _HEAD_Q, _GAZE_Q, _GAZE_HEADING, _GAZE_PITCH)
+_VECTOR = struct.Struct(">3d")
 _LAYOUTS = {
-    _FRAME_NUMBER: struct.Struct(">I"),
-    _TIME_STAMP: struct.Struct(">Q"),
-    **dict.fromkeys((_NOSE_DIRECTION, _GAZE_DIRECTION), struct.Struct(">3d")),
-    **dict.fromkeys((*_SCALARS, _EYELID_OPENING, _EYELID_Q), struct.Struct(">d")),
+    _FRAME_NUMBER: "I",
+    _TIME_STAMP: "Q",
+    **dict.fromkeys((_NOSE_DIRECTION, _GAZE_DIRECTION), f"{_VECTOR.size}s"),
+    **dict.fromkeys((*_SCALARS, _EYELID_OPENING, _EYELID_Q), "d"),
 }
 
 # Lids this far apart count as fully open. A real packet of open eyes holds 11.9 mm.
@@ -31,10 +33,43 @@ _OPEN_EYELID_M = 0.010
 _LEAST_EYELID_QUALITY = 0.2
 
 
+class _Shape:
+    """Reads packets that have the same fields as an earlier one, without walking through them."""
+
+    def __init__(self, tags: list[tuple[int, int]]) -> None:
+        self._tags = struct.Struct(">" + "".join(f"I{size}x" for _, size in tags))
+        self._expected = tuple(tag << 16 | size for tag, size in tags)
+        parts = (_LAYOUTS.get(tag, f"{size}x") for tag, size in tags)
+        self._values = struct.Struct(">" + "".join(f"4x{part}" for part in parts))
+        self._used = [tag for tag, _ in tags if tag in _LAYOUTS]
+
+    def fits(self, body: bytes) -> bool:
+        return len(body) == self._tags.size and self._tags.unpack(body) == self._expected
+
+    def fields(self, body: bytes) -> dict[int, Any]:
+        return dict(zip(self._used, self._values.unpack(body), strict=True))
+
+
+def _walk(body: bytes, length: int) -> list[tuple[int, int]] | None:
+    """The tags and sizes that have come so far, or None where they cannot fill `length`."""
+    tags, position = [], 0
+    while position + _TAG.size <= len(body):
+        tag, size = _TAG.unpack_from(body, position)
+        if tag in _LAYOUTS and size != struct.calcsize(_LAYOUTS[tag]):
+            return None
+        tags.append((tag, size))
+        position += _TAG.size + size
+    return None if position > length or position < length == len(body) else tags
+
+
 class SmartEye(Codec):
     """Its headings are positive to the right, so they change sign here."""
 
     SYNC = b"SEPD"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._shapes: dict[int, _Shape] = {}
 
     def take(self, buffer: bytes, start: int) -> int:
         if len(buffer) - start < _HEADER.size:
@@ -42,26 +77,19 @@ class SmartEye(Codec):
         _, packet_type, length = _HEADER.unpack_from(buffer, start)
         if packet_type != _PACKET_TYPE or length > _LENGTH_LIMIT:
             return INVALID
-        end = start + _HEADER.size + length
-        fields: dict[int, Any] = {}
-        position = start + _HEADER.size
-        arrived = min(end, len(buffer))
-        while position + _TAG.size <= arrived:
-            tag, size = _TAG.unpack_from(buffer, position)
-            position += _TAG.size + size
-            if tag in _LAYOUTS:
-                layout = _LAYOUTS[tag]
-                if size != layout.size:
-                    return INVALID
-                if position <= arrived:
-                    values = layout.unpack_from(buffer, position - size)
-                    fields[tag] = values if len(values) > 1 else values[0]
-        if arrived < end and position <= end:
-            return INCOMPLETE
-        if position != end:
-            return INVALID
-        self.frames.append(_frame(fields))
-        return int(end - start)
+        body = buffer[start + _HEADER.size : start + _HEADER.size + length]
+        shape = self._shapes.get(length)
+        if shape is None or not shape.fits(body):
+            tags = _walk(body, length)
+            if tags is None:
+                return INVALID
+            if len(body) < length:
+                return INCOMPLETE
+            if len(self._shapes) == _SHAPE_LIMIT:
+                self._shapes.clear()
+            shape = self._shapes[length] = _Shape(tags)
+        self.frames.append(_frame(shape.fields(body)))
+        return _HEADER.size + int(length)
 
     def encode(self, frame: TrackerFrame) -> bytes:
         closure = frame.eye_closure
@@ -78,7 +106,7 @@ class SmartEye(Codec):
             _EYELID_OPENING: None if closure is None else (1 - closure) * _OPEN_EYELID_M,
         }
         body = b"".join(
-            _TAG.pack(tag, _LAYOUTS[tag].size) + _LAYOUTS[tag].pack(value)
+            struct.pack(">HH" + _LAYOUTS[tag], tag, struct.calcsize(_LAYOUTS[tag]), value)
             for tag, value in fields.items()
             if value is not None
         )
@@ -111,9 +139,9 @@ def _angles(
     if heading in fields and pitch in fields:
         angles = -fields[heading], fields[pitch]
     elif direction in fields:
-        left, up, ahead = fields[direction]
+        left, up, ahead = _VECTOR.unpack(fields[direction])
         angles = (atan2(left, ahead), atan2(up, hypot(left, ahead)))
-        if not any(fields[direction]):
+        if not (left or up or ahead):
             return nan, nan
     else:
         return None, None
