@@ -9,8 +9,8 @@ import msgpack
 VERSION = 1
 SUFFIX = ".eyesup"
 MAGIC: bytes = msgpack.packb("eyesup recording")
-# The largest record that a reader accepts, packed or unpacked. The writer's are under 0.3 MB.
-RECORD_LIMIT_BYTES = 2_000_000
+# The largest record that a reader accepts, packed or unpacked. A block of ticks is under 0.3 MB.
+RECORD_LIMIT_BYTES = 8_000_000
 
 SAMPLE_SIZE = 24
 # What the service adds to each tick, as a NumPy dtype and as a struct.

@@ -50,6 +50,7 @@ class Setup:
     policy: Policy
     installation: Installation
     vehicle: str
+    shadow: bool = False
 
 
 @dataclass(frozen=True)
@@ -164,7 +165,7 @@ class _Parser:
         self._fields = [(str(name), code) for name, code in record["decision_fields"]]
         if self._fields[:1] != DECISION_FIELDS[:1]:
             raise ValueError("decisions without a time")
-        table = {name: record[name] for name in Setup.__annotations__}
+        table = {name: record[name] for name in Setup.__annotations__ if name in record}
         setup = from_table(Setup, table, str(self._path))
         self.started, self._time_ns = True, setup.time_ns
         return setup

@@ -17,11 +17,18 @@ class Calibration:
     """
 
     def __init__(
-        self, config: Config, profile: Profile, plan: Plan, tables: Tables | None = None
+        self,
+        config: Config,
+        profile: Profile,
+        plan: Plan,
+        tables: Tables | None = None,
+        *,
+        bundle_digest: str | None = None,
     ) -> None:
         check_wiring(config, plan)
         installation = installation_for(config, plan)
         self.plan = plan
+        self.bundle_digest = bundle_digest
         self.decoder = Decoder(plan)
         self.monitor = create_monitor(profile, config.policy, installation, tables)
         self.profile_digest = profile_digest(profile)
@@ -31,4 +38,6 @@ class Calibration:
             "installation": to_table(installation),
             "vehicle": plan.name,
             "plan_digest": plan_digest(plan),
+            "bundle_digest": bundle_digest,
+            "shadow": config.shadow,
         }

@@ -30,10 +30,14 @@ class Inputs:
         for link in self.links.values():
             link.close()
         self.decoder = decoder
-        self.links = {
-            name: CanLink(replace(wire, buses=carried[name]), decoder if carried[name] else None)
-            for name, wire in self._config.buses.items()
-        }
+        self.links = {}
+        upload = self._config.upload
+        for name, wire in self._config.buses.items():
+            listen_keys = [upload.request_key] if upload and name == self._config.upload_bus else []
+            buses = carried[name]
+            self.links[name] = CanLink(
+                replace(wire, buses=buses), decoder if buses else None, listen_keys
+            )
 
     def poll(self, now_ns: int, samples: SampleBuffer) -> int:
         """Add what has come, without blocking. Gives the fault bits of links that are down."""

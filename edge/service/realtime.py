@@ -20,7 +20,8 @@ _TICK_CODE = re.compile(
 class RealtimeSettings:
     """The `[realtime]` table of a config. A `priority` of 0 leaves the scheduler alone."""
 
-    priority: int = 50
+    # Below the interrupt threads of PREEMPT_RT, at 50, which must empty the CAN controller.
+    priority: int = 40
     lock_memory: bool = True
     cpu: int | None = None
 

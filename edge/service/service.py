@@ -25,12 +25,14 @@ _MISSED, _MUTED = 1 << Fault.DEADLINE_MISSED, 1 << Fault.MUTED
 class Service:
     """Nothing here sleeps or waits for a device, so a rig may step it on a clock of its own.
 
-    `standing_faults` are bits reported on every tick until their owner clears them.
+    `standing_faults` are bits reported on every tick until their owner clears them, and
+    `standing_problem` says why.
     """
 
     def __init__(self, config: Config, calibration: Calibration | None = None) -> None:
         self.config = config
         self.standing_faults = self.faults = 0
+        self.standing_problem: str | None = None
         self.tick_number = self.deadline_misses = 0
         self.worst_lateness_us = self.worst_compute_us = 0
         self.decision: Decision | None = None
@@ -82,7 +84,8 @@ class Service:
     def problems(self) -> list[str]:
         """Why each failing device fails."""
         parts = [*self.annunciator.outputs, self._reporter, self.recorder]
-        return self.inputs.problems() + [part.problem for part in parts if part and part.problem]
+        problems = [self.standing_problem, *(part.problem for part in parts if part)]
+        return self.inputs.problems() + [problem for problem in problems if problem]
 
     def close(self) -> list[str]:
         """What could not be finished."""

@@ -42,14 +42,14 @@ def check_wiring(config: Config, plan: Plan) -> None:
             "outputs: there are none, so nobody would be warned; "
             "add one, or set shadow = true to run unheard"
         )
-    if config.tracker is None and not _GAZE_SIGNALS & set(plan.signals):
+    if config.tracker is None and plan.rules and not _GAZE_SIGNALS & set(plan.signals):
         raise ValueError(f"tracker: missing, and {plan.name} has no gaze on CAN either")
-    carried, status = carried_buses(config, plan), config.outputs.status
-    if status is not None and config.status_bus is not None:
+    carried = carried_buses(config, plan)
+    for key, sender in config.senders.items():
         for frame in plan.frames:
-            same_id = frame.id in status.ids and frame.extended == status.extended
-            if same_id and frame.bus in carried[config.status_bus]:
-                raise ValueError(f"outputs.status.id: {frame.id:#x} is the car's {frame.name}")
+            same_id = frame.id in sender.ids and frame.extended == sender.extended
+            if same_id and frame.bus in carried[config.bus_of(sender)]:
+                raise ValueError(f"{key}: id {frame.id:#x} is the car's {frame.name}")
 
 
 def installation_for(config: Config, plan: Plan) -> Installation:
