@@ -10,6 +10,7 @@ from firmware_bridge.canbus.decoder import Decoder
 from firmware_bridge.canbus.link import CanLink
 from firmware_bridge.trackers.link import TrackerLink
 
+_OPENING_S = 0.1
 _CAN_DOWN, _TRACKER_DOWN = 1 << Fault.CAN_LINK_DOWN, 1 << Fault.TRACKER_LINK_DOWN
 
 
@@ -18,26 +19,27 @@ class Inputs:
 
     def __init__(self, config: Config, decoder: Decoder) -> None:
         self._config = config
+        self.decoder = decoder
         self.links: dict[str, CanLink] = {}
-        self.use_decoder(decoder)
+        for name, buses in carried_buses(config, decoder.plan).items():
+            upload = config.upload if name == config.upload_bus else None
+            self.links[name] = CanLink(
+                replace(config.buses[name], buses=buses),
+                decoder if buses else None,
+                [upload.request_key] if upload else [],
+            )
         self.tracker = TrackerLink(config.tracker) if config.tracker else None
+        # What is plugged in should not begin as a fault.
+        for link in self.links.values():
+            link.wait_for_first_attempt(_OPENING_S)
         if self.tracker is not None:
-            self.tracker.wait_until_open(0.1)
+            self.tracker.wait_until_open(_OPENING_S)
 
     def use_decoder(self, decoder: Decoder) -> None:
-        """Reopens the buses, whose filters belong to the plan."""
-        carried = carried_buses(self._config, decoder.plan)
-        for link in self.links.values():
-            link.close()
+        """Take another plan from the next poll on. The wires stay open."""
+        for name, buses in carried_buses(self._config, decoder.plan).items():
+            self.links[name].change_plan(decoder if buses else None, buses)
         self.decoder = decoder
-        self.links = {}
-        upload = self._config.upload
-        for name, wire in self._config.buses.items():
-            listen_keys = [upload.request_key] if upload and name == self._config.upload_bus else []
-            buses = carried[name]
-            self.links[name] = CanLink(
-                replace(wire, buses=buses), decoder if buses else None, listen_keys
-            )
 
     def poll(self, now_ns: int, samples: SampleBuffer) -> int:
         """Add what has come, without blocking. Gives the fault bits of links that are down."""

@@ -39,7 +39,7 @@ class Requests:
             "vehicle": service.calibration.plan.name,
             "policy": service.config.policy.name.lower(),
             "profile_digest": service.calibration.profile_digest.hex(),
-            "bundle": service.calibration.bundle_digest,
+            "bundle": service.calibration.description.get("bundle"),
             "shadow": service.config.shadow,
             **{name: getattr(decision, name).name.lower() for name in ("stage", "cause", "zone")},
             **{name: value if math.isfinite(value) else None for name, value in numbers.items()},

@@ -49,8 +49,8 @@ class Service:
         self.recorder = Recorder(config.recorder) if config.recorder else None
 
     def activate(self, calibration: Calibration) -> None:
-        """Go on from the next tick with a fresh monitor. Buses reopen only for another plan."""
-        if calibration.plan != self.inputs.decoder.plan:
+        """Go on from the next tick with a fresh monitor."""
+        if calibration.decoder is not self.inputs.decoder:
             self.inputs.use_decoder(calibration.decoder)
         self.calibration = calibration
         self._tick: Callable[[int, SampleBuffer], Decision] = calibration.monitor.tick

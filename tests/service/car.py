@@ -4,7 +4,6 @@ import socket
 import struct
 import subprocess
 import sys
-import time
 from contextlib import contextmanager, suppress
 
 from cython_core.samples import Signal, Zone
@@ -98,8 +97,9 @@ class Car:
 class Stepper:
     def __init__(self, car, service):
         self.car, self.service = car, service
-        # Behind the real clock, so that each frame counts as having come just before its tick.
-        self.now_ns = time.monotonic_ns() - 10**13
+        self.now_ns = 10**10
+        if (car.folder / "bus").exists():
+            assert service.inputs.links["main"].wait_until_up(30)
 
     def run(self, ticks, zone=Zone.ROAD, speed_mps=30):
         """With a zone of None, the car is silent."""

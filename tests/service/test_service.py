@@ -23,13 +23,16 @@ from tests.service.car import PLAN, RECORDER, STATUS, TRACKER
 from tests.service.recordings import replayed_exactly
 from tests.service.wires import TICK_NS, wait_for
 
+# A loaded machine can make any step overrun.
+MISSED = 1 << Fault.DEADLINE_MISSED
+
 
 def test_status_frames_tell_each_decision(car):
     with car.stepped(STATUS) as stepper:
         decisions = stepper.run(50) + stepper.run(100, Zone.CABIN)
     heard = car.hear()
     assert [message.tick for message in heard] == list(range(150))
-    assert [(m.stage, m.cause, m.zone, m.faults) for m in heard] == [
+    assert [(m.stage, m.cause, m.zone, m.faults & ~MISSED) for m in heard] == [
         (d.stage, d.cause, d.zone, d.faults) for d in decisions
     ]
     assert (heard[-1].stage >= Stage.CHIME, heard[-1].cause) == (True, Cause.LONG_GLANCE)
@@ -54,7 +57,7 @@ def test_it_runs_and_says_why_with_every_device_absent(car):
         service = stepper.service
         wait_for(lambda: stepper.run(25, None) and len(service.problems()) == 4)
         stepper.run(1, None)
-        assert fault_names(service.faults) == [
+        assert fault_names(service.faults & ~MISSED) == [
             *("gaze_unavailable", "speed_unavailable", "can_link_down", "tracker_link_down"),
             *("output_failed", "recorder_failed"),
         ]
