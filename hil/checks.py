@@ -116,8 +116,10 @@ def _timing(run: Evidence, timing: Timing) -> Iterator[Check]:
     advice = "; the service reports that it is not real-time" if unprivileged else ""
     detail = f"{timing.misses} missed (limit {limits.deadline_misses})"
     if timing.misses:
+        admitted = (run.ticks["faults"] >> Fault.DEADLINE_MISSED & 1).any()
+        cause = "the service stalled" if admitted else "the service stalled or its frames were lost"
         detail += (
-            f", the first at {timing.first_miss_s:.2f} s; the service stalled: "
+            f", the first at {timing.first_miss_s:.2f} s; {cause}: "
             f"no status frame for {timing.longest_silence_ms:.0f} ms{advice}"
         )
     yield Check.that(timing.misses <= limits.deadline_misses, "deadlines", detail)

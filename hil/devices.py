@@ -37,6 +37,9 @@ class Device:
         self.recordings: Path | None = None
         self.log: deque[str] = deque(maxlen=_LOG_LINES)
 
+    def start(self, longest_s: float) -> None:
+        """Start the service, where that is the rig's job."""
+
     def ending(self) -> str | None:
         """How the service ended, where the rig can see that it has."""
         return None

@@ -4,10 +4,11 @@ import os
 import platform
 import tempfile
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from importlib.metadata import version
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -18,15 +19,17 @@ from edge.decision import Fault
 from edge.monitor import TICK_NS
 from edge.profile import Profile, load_profile, profile_digest
 from edge.service.service import Service
-from firmware_bridge.canbus.plan import plan_digest
+from firmware_bridge.canbus.plan import Plan, plan_digest
 from firmware_bridge.errors import InputError
 from hil.checks import Check, Outcome, judge
 from hil.devices import Bench, Device, LocalDevice
 from hil.encoding import Packet
 from hil.evidence import SETTLE_S, Evidence
 from hil.faults.schedule import Schedule
+from hil.observer import Observer
 from hil.offline import disagreements, expected_monitor, replay_packets
 from hil.pacer import Pacer, Watcher
+from hil.progress import Progress
 from hil.rig import Rig
 from hil.scenario import Kind, Scenario
 from hil.stimulus import Spool, Stimulus
@@ -70,41 +73,40 @@ def run_scenario(
     rig: Rig | None = None,
     *,
     virtual: bool = False,
-    watcher: Callable[[Device, float], Watcher] | None = None,
+    watcher: Watcher | None = None,
+    show_progress: bool = False,
 ) -> Result:
-    """`watcher` is given the device and the drive's duration, just before the drive starts."""
+    """Raises InputError for a scenario, log or rig that cannot be used."""
     rig = rig or Rig()
     if virtual and (rig.buses or rig.service.command):
         raise InputError(f"rig {rig.name}: virtual time needs the service of this install")
     plan, profile = rig.plan(), load_profile(rig.profile)
     load_profile(rig.service.profile)
     stimulus = Stimulus(scenario, rig, plan)
-    with ExitStack() as files, ExitStack() as stack:
-        device: Device
-        if rig.buses:
-            device = Bench(rig, plan, stack)
-        else:
-            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="eyesup-")))
-            device = LocalDevice(rig, plan, scenario.local, folder, stack, virtual)
-        schedule = Schedule(scenario.faults, device, stack)
+    with ExitStack() as stack, ExitStack() as wiring:
+        progress = stack.enter_context(Progress(scenario.name, stimulus.duration_s, show_progress))
+        device = _connect(rig, plan, scenario, wiring, virtual)
+        schedule = Schedule(scenario.faults, device, wiring)
+        setup = _setup(device, virtual)
 
         def packets() -> Iterable[Packet]:
             return schedule.shape(stimulus.packets(device.tracker))
 
-        # In virtual time nothing can be late, and a day's packets would fill a disk.
-        spool = None if virtual else files.enter_context(closing(Spool(packets())))
-        setup = _setup(device, virtual)
-        if isinstance(device, LocalDevice) and not virtual:
-            device.start(stimulus.duration_s + rig.start_timeout_s + 60)
-        watch = watcher(device, stimulus.duration_s) if watcher else lambda *_: None
-        pacer = Pacer(device, schedule, stimulus.duration_s, watch)
-        if spool:
-            playback = pacer.play(spool)
+        def watch(done_s: float, heard: Observer) -> None:
+            pid = f", service pid {device.process.pid}" if device.process else ""
+            progress.show(done_s, f", {heard.count:,} ticks{pid}")
+
+        pacer = Pacer(device, schedule, stimulus.duration_s, watcher or watch)
+        spool = None
+        if virtual and isinstance(device, LocalDevice):
+            # Nothing can be late, and a day's packets would fill a disk.
+            playback = pacer.play_virtually(packets(), wiring.enter_context(Service(device.config)))
         else:
-            assert isinstance(device, LocalDevice)
-            playback = pacer.play_virtually(packets(), stack.enter_context(Service(device.config)))
+            spool = stack.enter_context(closing(Spool(_tracked(packets(), progress, "prepared"))))
+            device.start(stimulus.duration_s + rig.start_timeout_s + 60)
+            playback = pacer.play(spool)
         injected = schedule.outcomes()
-        stack.close()
+        wiring.close()
 
         ticks = playback.observer.ticks()
         evidence = Evidence(
@@ -124,10 +126,26 @@ def run_scenario(
             notes=stimulus.notes,
             service_log=list(device.log),
         )
-        _compare_with_replay(evidence, device, profile, lambda: spool or packets())
+        _compare_with_replay(
+            evidence, device, profile, lambda: _tracked(spool or packets(), progress, "replayed")
+        )
     if playback.observer.shadow:
         evidence.notes.append("The service is in shadow mode: a driver would not be warned.")
     return Result(evidence, judge(evidence))
+
+
+def _connect(rig: Rig, plan: Plan, scenario: Scenario, stack: ExitStack, virtual: bool) -> Device:
+    if rig.buses:
+        return Bench(rig, plan, stack)
+    folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="eyesup-")))
+    return LocalDevice(rig, plan, scenario.local, folder, stack, virtual)
+
+
+def _tracked(packets: Iterable[Packet], progress: Progress, verb: str) -> Iterator[Packet]:
+    remaining = iter(packets)
+    while batch := list(islice(remaining, 4096)):
+        progress.show(batch[0].time_ns / 1e9, f" {verb}")
+        yield from batch
 
 
 def _compare_with_replay(
@@ -136,27 +154,27 @@ def _compare_with_replay(
     if run.timing is None:
         return
     ticks, rig = run.ticks, run.rig
+    run.compared[run.between(-np.inf, SETTLE_S + rig.slack_s)] = False
+    for fault, _, _ in run.injected:
+        # Replay cannot know how long the service takes to reopen a port.
+        if fault.kind is Kind.TRACKER_UNPLUG:
+            reopened_s = fault.end_s + min(fault.recovers_s, 10) + rig.slack_s
+            run.compared[run.between(fault.end_s, reopened_s)] = False
     rows = ticks["number"] - ticks["number"][0]
-    polls_ns = np.interp(np.arange(rows[-1] + 1), rows, run.timing.due_ns).astype(np.int64)
-    if run.virtual:
-        polls_ns = np.arange(len(ticks)) * TICK_NS
+    due_ns = ticks["time_ns"] if run.virtual else run.timing.due_ns
+    polls_ns = np.interp(np.arange(rows[-1] + 1), rows, due_ns).round().astype(np.int64)
     # A board that has run for a while already knows where straight ahead is.
     if rig.buses and not (ticks["faults"] >> Fault.LEARNING_STRAIGHT_AHEAD & 1).any():
         rig = replace(rig, installation=replace(rig.installation, learn_straight_ahead=False))
     monitor = expected_monitor(rig, device.plan, profile)
-    replays: list[NDArray[Any]] = [
-        replay_packets(packets(), polls_ns + shift_ns, monitor, device.plan, device.tracker)
-        for shift_ns in _POLL_SHIFTS_NS[: 1 if run.virtual else None]
-    ]
-    tolerance_s = run.scenario.limits.replay_tolerance_s + rig.slack_s
-    run.disagrees = disagreements(ticks, replays, round(tolerance_s * 1e9 / TICK_NS))
-    run.compared[run.between(-np.inf, SETTLE_S + rig.slack_s)] = False
-    for fault, _, _ in run.injected:
-        # Replay cannot know how long the service takes to reopen a device.
-        if fault.kind in (Kind.TRACKER_UNPLUG, Kind.CAN_LINK_DOWN):
-            reopened_s = fault.end_s + min(fault.recovers_s, 10) + rig.slack_s
-            run.compared[run.between(fault.end_s, reopened_s)] = False
-    run.disagrees &= run.compared
+    tolerance_ticks = round((run.scenario.limits.replay_tolerance_s + rig.slack_s) * 1e9 / TICK_NS)
+    replays: list[NDArray[Any]] = []
+    for shift_ns in _POLL_SHIFTS_NS:
+        shifted_ns = polls_ns + shift_ns
+        replays.append(replay_packets(packets(), shifted_ns, monitor, device.plan, device.tracker))
+        run.disagrees = disagreements(ticks, replays, tolerance_ticks) & run.compared
+        if run.virtual or not run.disagrees.any():
+            break
 
 
 def _setup(device: Device, virtual: bool) -> dict[str, str]:

@@ -46,7 +46,7 @@ def figures(result: Result) -> dict[str, str]:
 def as_text(result: Result, every_check: bool) -> str:
     caveat = timing_caveat(result)
     lines = [f"{result.name}: {result.outcome.value.upper()}" + (f" ({caveat})" if caveat else "")]
-    lines.append("  " + ", ".join(f"{label} {value}" for label, value in figures(result).items()))
+    lines.append("  " + ", ".join(f"{label}: {value}" for label, value in figures(result).items()))
     lines += [
         f"  {check.outcome.value:<8}{check.name}: {check.detail}"
         for check in result.checks

@@ -25,7 +25,6 @@ class Kind(Enum):
     TRACKER_UNPLUG = auto()
     TRACKER_SILENCE = auto()
     CAN_DROPOUT = auto()
-    CAN_LINK_DOWN = auto()
     CORRUPT_FRAMES = auto()
     CLOCK_JUMP = auto()
     DISK_FULL = auto()

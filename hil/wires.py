@@ -60,20 +60,17 @@ class Wire:
 class _Listener(Wire):
     """A socket to which the service connects, and connects again."""
 
-    def __init__(self) -> None:
-        self._listener: socket.socket | None = None
+    def __init__(self, listener: socket.socket) -> None:
+        listener.setblocking(False)
+        self._listener = listener
         self._peer: socket.socket | None = None
 
     def close(self) -> None:
-        for end in (self._peer, self._listener):
-            if end:
-                end.close()
-        self._peer = self._listener = None
+        self._hang_up()
+        self._listener.close()
 
     def _connected(self) -> socket.socket:
         if self._peer is None:
-            if self._listener is None:
-                raise ConnectionError("unplugged")
             self._peer, _ = self._listener.accept()
             self._peer.setblocking(False)
             self._prepare(self._peer)
@@ -99,20 +96,10 @@ class SocketBus(_Listener):
     """The `local` CAN interface. The kernel stamps each frame as the service sends it."""
 
     def __init__(self, path: Path) -> None:
-        super().__init__()
-        self.path = path
-        self.settings = CanSettings("local", str(path))
-        self.plug()
-
-    def plug(self) -> None:
-        self._listener = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        self._listener.setblocking(False)
-        self._listener.bind(str(self.path))
+        super().__init__(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
+        self._listener.bind(str(path))
         self._listener.listen()
-
-    def close(self) -> None:
-        super().close()
-        self.path.unlink(missing_ok=True)
+        self.settings = CanSettings("local", str(path))
 
     def receive(self) -> Iterator[Arrival]:
         wall_to_monotonic_ns = time.monotonic_ns() - time.time_ns()
@@ -286,9 +273,7 @@ class _UdpSender(Wire):
 
 class _TcpServer(_Listener):
     def __init__(self, host: str, port: int) -> None:
-        super().__init__()
-        self._listener = socket.create_server((host, port))
-        self._listener.setblocking(False)
+        super().__init__(socket.create_server((host, port)))
 
     def _prepare(self, peer: socket.socket) -> None:
         peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

@@ -41,7 +41,7 @@ def run(arguments: argparse.Namespace) -> int:
     print(f"{scenario.description} ({scenario.duration_s:g} s, simulated).")
     print("Car and lane camera -> CAN, head tracker -> serial -> eyesup run -> status frames\n")
     sys.stdout.flush()
-    result = run_scenario(scenario, _RIG, watcher=lambda *_: Dashboard(sys.stdout).show)
+    result = run_scenario(scenario, _RIG, watcher=Dashboard(sys.stdout).show)
     print("\n" + ", ".join(f"{label}: {value}" for label, value in figures(result).items()))
     print("\n".join(result.causes) or "Every warning came when offline replay says it should.")
     report = arguments.report or _unused_path()

@@ -16,19 +16,15 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from edge.input_options import add_input_options, input_paths, reading_from_arguments
-
 from edge.cli import FAILED_CHECK, SUCCESS, add_json_option, print_json
+from edge.input_options import add_input_options, input_paths, reading_from_arguments
 from edge.monitor import Policy
 from firmware_bridge.canbus.options import dbcs_from_arguments
 from firmware_bridge.errors import InputError
 from firmware_bridge.files import atomic_write, refuse_overwriting
 from firmware_bridge.settings import from_table
-from hil.devices import Device
 from hil.harness import Result, run_scenario
-from hil.pacer import Watcher
 from hil.page import write_report
-from hil.progress import Progress
 from hil.reports import as_json, as_junit, as_text
 from hil.rig import Rig, load_rig
 from hil.scenario import Injection, Scenario, load_scenario, log_scenario, scenario_names
@@ -69,7 +65,7 @@ def run(arguments: argparse.Namespace) -> int:
     _check_outputs(arguments, rig)
     results = []
     for scenario in scenarios:
-        results.append(_run_one(scenario, rig, arguments.virtual))
+        results.append(run_scenario(scenario, rig, virtual=arguments.virtual, show_progress=True))
         if not arguments.json:
             print(as_text(results[-1], arguments.verbose), flush=True)
         # After each, so that a later refusal or Ctrl-C loses no finished run.
@@ -157,17 +153,6 @@ def _check_outputs(arguments: argparse.Namespace, rig: Rig) -> None:
         refuse_overwriting(path, *inputs)
         if path.is_dir() or not os.access(path.resolve().parent, os.W_OK):
             raise InputError(f"{path}: cannot be written")
-
-
-def _run_one(scenario: Scenario, rig: Rig, virtual: bool) -> Result:
-    with Progress(scenario.name, 0) as progress:
-
-        def watcher(device: Device, duration_s: float) -> Watcher:
-            progress.total_s = duration_s
-            pid = f", service pid {device.process.pid}" if device.process else ""
-            return lambda done_s, heard: progress.show(done_s, f", {heard.count:,} ticks{pid}")
-
-        return run_scenario(scenario, rig, virtual=virtual, watcher=watcher)
 
 
 def _save(arguments: argparse.Namespace, results: list[Result]) -> None:

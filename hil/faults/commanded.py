@@ -23,7 +23,7 @@ class Commanded(Injector):
         self._commands = commands
 
     def shape(self, packets: Iterable[Packet]) -> Iterator[Packet]:
-        unplugs = self.fault.kind in (Kind.TRACKER_UNPLUG, Kind.CAN_LINK_DOWN)
+        unplugs = self.fault.kind is Kind.TRACKER_UNPLUG
         return Silence(self.fault).shape(packets) if unplugs else iter(packets)
 
     def prepare(self, device: Device, stack: ExitStack) -> None:

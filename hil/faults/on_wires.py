@@ -11,7 +11,7 @@ from hil.devices import Device
 from hil.encoding import TRACKER, Packet
 from hil.faults.injector import CannotInjectError, Injector, LocalInjector
 from hil.scenario import Injection, Kind
-from hil.wires import PseudoTerminal, SerialBus, SocketBus
+from hil.wires import PseudoTerminal, SerialBus
 
 _FIRST_DIAGNOSTIC_ID = 0x700
 
@@ -44,23 +44,21 @@ class Unplug(Silence, LocalInjector):
 
     def prepare(self, device: Device, stack: ExitStack) -> None:
         super().prepare(device, stack)
-        chosen = [w for name, w in device.wires.items() if (name == TRACKER) == self._of_tracker]
-        self._wires = [wire for wire in chosen if isinstance(wire, PseudoTerminal | SocketBus)]
-        if len(self._wires) < len(chosen):
-            raise CannotInjectError('needs transport = "socket"')
+        port = device.wires.get(TRACKER)
+        if not isinstance(port, PseudoTerminal):
+            raise CannotInjectError("the gaze comes over CAN, so there is no tracker to unplug")
+        self._port = port
 
     def start(self) -> None:
-        for wire in self._wires:
-            wire.close()
+        self._port.close()
 
     def stop(self) -> None:
-        self._were_gone = not any(wire.path.exists() for wire in self._wires)
-        for wire in self._wires:
-            wire.close()
-            wire.plug()
+        self._was_gone = not self._port.path.exists()
+        self._port.close()
+        self._port.plug()
 
     def evidence(self) -> str:
-        if not self._were_gone:
+        if not self._was_gone:
             raise CannotInjectError("the device was still there")
         return f"device removed and put back, {super().evidence()}"
 

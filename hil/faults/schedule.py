@@ -18,7 +18,6 @@ _PLAIN: dict[Kind, type[Injector]] = {
     Kind.TRACKER_SILENCE: on_wires.Silence,
     Kind.CAN_DROPOUT: on_wires.Silence,
     Kind.TRACKER_UNPLUG: on_wires.Unplug,
-    Kind.CAN_LINK_DOWN: on_wires.Unplug,
     Kind.CORRUPT_FRAMES: on_wires.Corruption,
     Kind.BUS_FLOOD: on_wires.Flood,
     Kind.CLOCK_JUMP: on_wires.ClockJump,
