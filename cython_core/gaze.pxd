@@ -15,6 +15,7 @@ from cython_core.straight_ahead cimport Direction, StraightAhead, learn_straight
 cdef enum:
     MS = 1_000_000
     LONGEST_BLINK_MS = 400
+    UNDISPUTED_MS = 400
     FROZEN_MS = 800
     # A glance outlives its tracking this long. After that only the fault is reported.
     LOST_GLANCE_MS = 10_000
@@ -50,6 +51,8 @@ cdef struct Gaze:
     int64_t shut_since_ns
     int64_t shut_ns
     int open_frames
+    int64_t agreed_since_ns
+    int agreeing_frames
     double zone_votes[<int>Zone.UNKNOWN]
     # Of the newest frame that was away; NaN if it had a zone but no direction.
     double away_yaw_deg
@@ -70,7 +73,7 @@ cdef inline void restart_gaze_clock(Gaze* g, int64_t now_ns) noexcept nogil:
     """Drop all that rests on earlier times."""
     lose_gaze(g)
     g.freeze.fingerprint, g.freeze.frozen = NAN, False
-    g.freeze.changed_ns = g.eyes_only_glance_until_ns = now_ns
+    g.freeze.changed_ns = g.eyes_only_glance_until_ns = g.agreed_since_ns = now_ns
 
 
 cdef inline void watch_for_freeze(
@@ -148,7 +151,11 @@ cdef inline Zone classify_directions(
         if head_deg <= 0 and time_ns < g.eyes_only_glance_until_ns:
             away[0] = 0.5
             return Zone.ROAD
-    away[0] = 1 / (1 + exp(-away_log_odds(c, eyes_deg, eyes_weight, head_deg, head_weight)))
+    cdef double log_odds = away_log_odds(c, eyes_deg, eyes_weight, head_deg, head_weight)
+    # No profile's classifier may call a direction this far from the road "on the road".
+    if (eyes_deg if eyes_weight else head_deg) >= 3:
+        log_odds = max(log_odds, 2 * (eyes_weight or head_weight))
+    away[0] = 1 / (1 + exp(-log_odds))
     if away[0] <= 0.5:
         return Zone.ROAD
     g.away_yaw_deg = d.yaw_deg
@@ -198,12 +205,26 @@ cdef inline void take_frame(
         take_verdict(g, zone, elapsed_s)
 
 
+cdef inline int agreed_ticks(const Gaze* g, int64_t now_ns) noexcept nogil:
+    """How long every frame has said "away"."""
+    return <int>min((now_ns - g.agreed_since_ns) // (40 * MS), 1_000_000) * g.last_frame_away
+
+
 cdef inline void take_verdict(Gaze* g, Zone zone, double elapsed_s) noexcept nogil:
     cdef double share = min(elapsed_s / 0.3, 0.4)
     cdef int other
     for other in range(<int>Zone.UNKNOWN):
         g.zone_votes[other] += share * ((other == <int>zone) + 1e-9 - g.zone_votes[other])
-    g.last_frame_away = zone != Zone.ROAD
+    if g.last_frame_away != (zone != Zone.ROAD):
+        g.last_frame_away, g.agreed_since_ns, g.agreeing_frames = zone != Zone.ROAD, g.frame_ns, 0
+    g.agreeing_frames = min(g.agreeing_frames + 1, 4)
+    # No profile's dynamics may outweigh frames that have all agreed for this long.
+    if (
+        g.away != g.last_frame_away
+        and g.agreeing_frames == 4
+        and g.frame_ns - g.agreed_since_ns >= UNDISPUTED_MS * MS
+    ):
+        start_glances(&g.glances, agreed_ticks(g, g.frame_ns), 0.99 if g.last_frame_away else 0.01)
     if g.last_frame_away:
         g.away = g.away or g.glances.away_probability > 0.8
     else:
@@ -219,7 +240,9 @@ cdef inline void finish_gaze_tick(
     elif g.freeze.frozen or now_ns - g.usable_ns > settings.timeout_ns:
         # A look at the lap hides the face, so a glance goes on when tracking ends.
         g.lost, g.eyes_shut = True, False
-        g.away = g.last_frame_away = g.away or g.last_frame_away
+        if g.away and not g.last_frame_away:
+            g.last_frame_away, g.agreed_since_ns = True, now_ns
+        g.away = g.last_frame_away
     elif driving and settings.learn_straight_ahead and fabs(g.bend_deg) < 8:
         learn_straight_ahead(&g.eyes_ahead, g.eyes)
         learn_straight_ahead(&g.head_ahead, g.head)

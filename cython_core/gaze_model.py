@@ -80,8 +80,8 @@ class GazeClassifier:
 class GlanceDynamics:
     """How fast the gaze leaves and returns, by the dwell so far; and the share of wrong frames."""
 
-    leave_rate_per_s: tuple[float, float, float, float] = (0.005, 0.05, 0.3, 0.4)
-    return_rate_per_s: tuple[float, float, float, float] = (0.05, 0.3, 0.8, 1.0)
+    leave_rate_per_s: tuple[float, float, float, float] = (0.005, 0.02, 0.15, 0.4)
+    return_rate_per_s: tuple[float, float, float, float] = (0.02, 0.1, 0.5, 0.7)
     error_share: float = 0.1
 
     def __post_init__(self) -> None:

@@ -46,6 +46,9 @@ cdef inline void set_rates(GlanceRates* rates, object dynamics, tuple knots_s) e
         leave, back = dynamics.leave_rate_per_s, dynamics.return_rate_per_s
         rates.leave_per_s[age] = leave[knot] + share * (leave[knot + 1] - leave[knot])
         rates.return_per_s[age] = back[knot] + share * (back[knot + 1] - back[knot])
+        # Whatever the profile, a flicker towards the road must not start a glance anew.
+        if age * step_s() < 0.1:
+            rates.leave_per_s[age] = min(rates.leave_per_s[age], 0.005)
     rates.error_share = dynamics.error_share
 
 

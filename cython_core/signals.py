@@ -24,8 +24,8 @@ class SignalKind(NamedTuple):
 _SWITCH_TIMEOUT_S = 15.0
 # Some lane cameras update only every 2 s.
 _LANE_TIMEOUT_S = 2.5
-# The slowest trackers give 5 frames a second.
-_TRACKER_TIMEOUT_S = 0.5
+# The slowest trackers give 5 frames a second, of which a blink takes two.
+_TRACKER_TIMEOUT_S = 0.7
 
 _FLAG = SignalKind("", 0, 1, _SWITCH_TIMEOUT_S)
 _LANE_QUALITY = SignalKind("", 0, 1, _LANE_TIMEOUT_S)

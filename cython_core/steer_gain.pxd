@@ -37,6 +37,10 @@ cdef inline double speed_excess(double speed_mps) noexcept nogil:
     return clamp(speed_mps * (1.0 / 15) - 1, -1, 1.5)
 
 
+cdef inline double steering_offset(const Estimate* e) noexcept nogil:
+    return clamp(-e.mean[2] / max(e.mean[0], 0.004), -0.5, 0.5)
+
+
 cdef inline void learn_steer_gain(
     SteerGain* f, const Readings* readings, double speed_mps, int64_t now_ns
 ) noexcept nogil:
@@ -59,8 +63,9 @@ cdef inline void learn_steer_gain(
     if f.usable_ticks < 15:
         return
     f.usable_ticks = 10
+    cdef double true_turning = f.smooth_turning - steering_offset(&f.estimate) * f.smooth_speed
     cdef double[4] row = [
-        f.smooth_turning, f.smooth_turning * speed_excess(speed_mps), f.smooth_speed, 1
+        f.smooth_turning, true_turning * speed_excess(speed_mps), f.smooth_speed, 1
     ]
     diffuse(&f.estimate, 4, 0, 1, 5e-6)
     diffuse(&f.estimate, 4, 2, 1, 5e-6)
@@ -82,4 +87,4 @@ cdef inline void read_steer_gain(
         f.gain_per_m += min(2.5 - 10 * deviation / gain, 1.0) * (
             clamp(gain * understeer(speed_mps), 0.005, 0.06) - profile_gain_per_m
         )
-        f.offset_rad = clamp(-e.mean[2] / gain, -0.5, 0.5)
+        f.offset_rad = steering_offset(e)

@@ -7,7 +7,7 @@ from libc.stdint cimport uint64_t
 from libc.string cimport memset
 
 from cython_core.gaze cimport (
-    current_zone, finish_gaze_tick, restart_gaze_clock, shut_s, take_frame
+    agreed_ticks, current_zone, finish_gaze_tick, restart_gaze_clock, shut_s, take_frame
 )
 from cython_core.gaze_classifier cimport set_classifier
 from cython_core.glance_filter cimport (
@@ -249,7 +249,7 @@ cdef class Monitor:
                 or (indicator == <int>Indicator.RIGHT and not gaze.away_yaw_deg > 0)
             ),
             zone=zone,
-            glance_ticks=glance.age_ticks,
+            glance_ticks=max(glance.age_ticks, agreed_ticks(gaze, now_ns)) if gaze.away else 0,
             shut_s=shut_s(gaze),
             index_reached=glance.warning_index >= self.tables.warning_index,
             steady_threshold_ticks=round(

@@ -1,9 +1,11 @@
 """Made-up drives for tests of the tick."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 
+from cython_core.gaze_model import GazeModel
 from cython_core.samples import SAMPLE_FIELDS, Signal, Zone
 from edge.decision import DECISION_FIELDS, Cause
 from edge.monitor import TICK_NS, Installation, Policy, build_tables, create_monitor
@@ -89,7 +91,8 @@ class Drive:
 
 def monitor_for(policy=Policy.DEFAULT, profile="motorway", installation=Installation()):
     profile = load_profile(profile) if isinstance(profile, str) else profile
-    return create_monitor(profile, policy, installation, shared_tables(profile))
+    tables = shared_tables(replace(profile, gaze=GazeModel()))
+    return create_monitor(profile, policy, installation, tables)
 
 
 def pack_samples(series):
