@@ -18,7 +18,7 @@ _BLOCK_LIMIT_BYTES = 64_000
 # Two minutes of a hung disk lose nothing.
 _BACKLOG_LIMIT = 120
 _STUCK_S = 3.0
-_CLOSE_TIMEOUT_S = 2.0
+_CLOSE_TIMEOUT_S = 10.0
 _LARGEST_NOTE = 0xFFFFFFFF
 
 

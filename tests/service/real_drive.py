@@ -71,7 +71,8 @@ def main(duration_s=60):
         print(f"first decision {first_s:.2f} s after the process was started")
         print(f"{len(ticks)} decisions for {ticks[-1].tick - ticks[0].tick + 1} deadlines")
         for label, column in (("lateness", timing[:, 1]), ("compute", timing[:, 2])):
-            print(f"{label} p50, p99, max: {np.percentile(column, [50, 99, 100]).round()} us")
+            figures = np.percentile(column, [50, 99, 100]).astype(int)
+            print(f"{label} p50, p99, max: {figures} us")
         print(f"{cpu_share:.2%} of a core, {memory_mb:.1f} MB")
         size_kb = recording.stat().st_size / 1000
         print(f"{len(replayed_exactly(recording))} ticks replay exactly from {size_kb:.0f} kB")

@@ -1,4 +1,6 @@
+import re
 from dataclasses import replace
+from pathlib import Path
 
 import cantools
 import pytest
@@ -76,6 +78,13 @@ def test_a_config_as_people_save_it_means_the_same(folder):
     config = load_config(folder / "clean.toml")
     assert load_config(folder / "saved.toml") == config
     assert (config.profile, config.tracker.serial) == (f"{folder}/mine.toml", folder / "tracker")
+
+
+def test_the_manuals_example_is_a_valid_config(car, eyesup):
+    manual = (Path(__file__).parents[2] / "docs/service.md").read_text()
+    example = re.search(r"```toml\n(.*?)```", manual, re.DOTALL)[1]
+    car.configure("").write_text(example.replace("rav4.plan", "car.plan"))
+    assert "Test car" in eyesup("run", "--check", "--config", car.config).out
 
 
 def test_a_file_in_the_control_sockets_place_is_left_alone(car, eyesup):
