@@ -11,11 +11,14 @@ cdef inline void exponentiate(double* values, Py_ssize_t count) noexcept nogil:
     """exp in place, within 3e-13. Overflow gives infinity; the least result is exp(-300)."""
     cdef DoubleBits rounded
     cdef double x, r2, r4
+    # Bounds that the compiler cannot see stay one instruction each. Constants become branches.
+    cdef volatile double hidden_zero = 0
+    cdef double least = hidden_zero - 300, most = hidden_zero + 710
     cdef Py_ssize_t i
     for i in range(count):
         x = values[i]
-        x = -300.0 if x < -300.0 else x
-        x = 710.0 if x > 710.0 else x
+        x = least if least > x else x
+        x = most if most < x else x
         # x = k log 2 + r. Adding 1.5 * 2^52 + 1023 leaves the exponent of 2^k in the low bits.
         rounded.value = x * 1.4426950408889634 + 6755399441056767.0
         x -= (rounded.value - 6755399441056767.0) * 0.6931471805599453

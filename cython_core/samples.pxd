@@ -36,9 +36,10 @@ cpdef enum Signal:
     HEART_RATE
     HEART_RATE_VARIABILITY
     WARNING_ACTIVE
+    INTERVENTION
 
 cdef enum:
-    SIGNAL_COUNT = WARNING_ACTIVE + 1
+    SIGNAL_COUNT = INTERVENTION + 1
 
 cpdef enum Zone:
     ROAD

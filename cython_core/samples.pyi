@@ -36,6 +36,7 @@ class Signal(IntEnum):
     HEART_RATE = 30
     HEART_RATE_VARIABILITY = 31
     WARNING_ACTIVE = 32
+    INTERVENTION = 33
 
 class Zone(IntEnum):
     ROAD = 0

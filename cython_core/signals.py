@@ -10,6 +10,15 @@ from typing import NamedTuple
 from cython_core.samples import Indicator, Signal, Zone
 
 
+class Intervention(IntEnum):
+    """The stage to arm for the coming second, in place of the supervisor's choice."""
+
+    NONE = 0
+    VISUAL = 1
+    CHIME = 2
+    URGENT = 3
+
+
 class SignalKind(NamedTuple):
     """`unit` ends the signal table's column name; `choices` names the values of a category."""
 
@@ -71,6 +80,7 @@ KINDS: dict[Signal, SignalKind] = {
     Signal.HEART_RATE: SignalKind("bpm", 25, 250, 5.0),
     Signal.HEART_RATE_VARIABILITY: SignalKind("ms", 0, 500, 5.0),
     Signal.WARNING_ACTIVE: _FLAG,
+    Signal.INTERVENTION: SignalKind("", 0, max(Intervention), 1.5, Intervention),
 }
 
 

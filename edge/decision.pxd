@@ -15,6 +15,7 @@ cpdef enum Cause:
     EYES_CLOSED
     LANE_DEPARTURE
     HEADWAY
+    SUPERVISOR
 
 # Bit numbers in `faults`. The tick sets those up to SOLVER_FAILED, and the service the rest.
 cpdef enum Fault:
@@ -32,6 +33,7 @@ cpdef enum Fault:
     DEADLINE_MISSED
     MUTED
     BUNDLE_REJECTED
+    NO_BUNDLE
 
 cdef packed struct DecisionRecord:
     int64_t time_ns
@@ -40,6 +42,9 @@ cdef packed struct DecisionRecord:
     uint8_t cause
     uint8_t zone
     uint8_t solver_status
+    uint8_t required_stage
+    uint8_t armed_stage
+    uint32_t observation
     float away_probability
     float glance_s
     float threshold_s

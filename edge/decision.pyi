@@ -18,6 +18,7 @@ class Cause(IntEnum):
     EYES_CLOSED = 3
     LANE_DEPARTURE = 4
     HEADWAY = 5
+    SUPERVISOR = 6
 
 class Fault(IntEnum):
     GAZE_UNAVAILABLE = 0
@@ -34,6 +35,7 @@ class Fault(IntEnum):
     DEADLINE_MISSED = 11
     MUTED = 12
     BUNDLE_REJECTED = 13
+    NO_BUNDLE = 14
 
 def fault_names(faults: int) -> list[str]: ...
 

@@ -10,6 +10,9 @@ DECISION_FIELDS = [
     ("time_ns", "<i8"),
     ("faults", "<u4"),
     *[(name, "u1") for name in ("stage", "cause", "zone", "solver_status")],
+    ("required_stage", "u1"),
+    ("armed_stage", "u1"),
+    ("observation", "<u4"),
     *[
         (name, "<f4")
         for name in (

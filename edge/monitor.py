@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import Literal
 
+from cython_core.controller import Controller
 from cython_core.gaze_model import GazeZones
 from cython_core.samples import Signal
 from cython_core.tables import Tables
@@ -82,4 +83,5 @@ def create_monitor(
         timer_s,
         installation.timeouts_s,
         installation.learn_straight_ahead,
+        Controller(profile.supervisor) if profile.supervisor else None,
     )

@@ -2,13 +2,15 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
 from cython_core.gaze_model import GazeModel
 from cython_core.limits import require_within
 from cython_core.parameters import ModelParameters, SensorVariance
+from edge.supervisor.driving import require_fit_for_car
+from edge.supervisor.model import Model, load_model
 from firmware_bridge.errors import InputError
 from firmware_bridge.files import atomic_write
 from firmware_bridge.settings import load_settings, to_table, to_toml
@@ -35,10 +37,25 @@ class Profile(ModelParameters):
     warning: WarningSettings = WarningSettings()
     gaze: GazeModel = GazeModel()
     displays: dict[str, SensorVariance] = field(default_factory=dict, hash=False)
+    supervisor: Model | None = field(default=None, hash=False, repr=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.supervisor:
+            require_fit_for_car(self.supervisor)
 
 
-def load_profile(source: str | Path | None = None) -> Profile:
-    """A built-in profile by name, or a TOML file. What a file leaves out is `motorway`'s."""
+def load_profile(source: str | Path | None = None, supervisor: Path | None = None) -> Profile:
+    """A built-in profile by name, or a TOML file. What a file leaves out is `motorway`'s.
+
+    `supervisor` is a solved model's file, which becomes part of the profile.
+    """
+    if supervisor is not None:
+        profile, model = load_profile(source), load_model(supervisor)
+        try:
+            return replace(profile, supervisor=model)
+        except ValueError as error:
+            raise InputError(f"{supervisor}: {error}") from None
     name = DEFAULT if source is None else str(source)
     if name.lower() in BUILT_IN:
         return _built_in(name.lower())

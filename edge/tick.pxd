@@ -1,5 +1,6 @@
 from libc.stdint cimport int64_t
 
+from cython_core.controller cimport Controller
 from cython_core.gaze cimport Gaze, GazeSettings
 from cython_core.lane_filter cimport LaneFilter
 from cython_core.model cimport Situation, Status, Symmetric
@@ -10,6 +11,7 @@ from cython_core.steer_gain cimport SteerGain
 from cython_core.tables cimport Tables
 from edge.decision cimport DecisionRecord
 from edge.policy cimport Evidence, PolicySettings, PolicyState
+from edge.supervisor.supervision cimport Supervision
 
 # All that changes during a drive.
 cdef struct State:
@@ -25,10 +27,12 @@ cdef struct State:
     Status solver_status
     double stay_probability
     PolicyState policy
+    Supervision supervision
 
 
 cdef class Monitor:
     cdef readonly Tables tables
+    cdef Controller supervisor
     cdef double profile_gain_per_m
     cdef SignalLimits limits[<int>SIGNAL_COUNT]
     cdef GazeSettings gaze_settings

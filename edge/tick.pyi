@@ -4,6 +4,7 @@ from typing import Any, Self, final
 from numpy.typing import NDArray
 from typing_extensions import Buffer
 
+from cython_core.controller import Controller
 from cython_core.gaze_model import GazeModel
 from cython_core.samples import Signal
 from cython_core.tables import Tables
@@ -21,6 +22,7 @@ class Monitor:
         timer_s: float,
         timeouts_s: Mapping[Signal, float],
         learn_straight_ahead: bool,
+        supervisor: Controller | None,
     ) -> Self: ...
     @property
     def tables(self) -> Tables: ...

@@ -23,6 +23,7 @@ from cython_core.steer_gain cimport learn_steer_gain, read_steer_gain, start_ste
 from cython_core.straight_ahead cimport start_straight_ahead
 from edge.decision cimport Decision, Fault
 from edge.policy cimport Rule, decide
+from edge.supervisor.supervision cimport supervise
 
 from cython_core.gaze_model import DWELL_KNOTS_S
 from cython_core.signals import KINDS
@@ -57,9 +58,9 @@ cdef class Monitor:
 
     def __cinit__(
         self, Tables tables not None, gaze_model, int rule, double timer_s, timeouts_s,
-        bint learn_straight_ahead,
+        bint learn_straight_ahead, Controller supervisor,
     ):
-        self.tables = tables
+        self.tables, self.supervisor = tables, supervisor
         self.profile_gain_per_m = tables.solver.parameters.steer_gain
         self.policy_settings = PolicySettings(<Rule>rule, <int>round(timer_s / step_s()))
         for signal, kind in KINDS.items():
@@ -158,6 +159,10 @@ cdef class Monitor:
         for _ in range(elapsed_ticks):
             decide(&state.policy, &self.policy_settings, &evidence)
         self.report(now_ns, &evidence, decision)
+        supervise(
+            &state.supervision, NULL if self.supervisor is None else &self.supervisor.network,
+            self.policy_settings.rule == Rule.DEFAULT_RULE, &evidence, &state.readings, decision,
+        )
 
     cdef int follow_clock(self, int64_t now_ns) noexcept nogil:
         """How many ticks have passed. After a jump no earlier sample can be trusted."""

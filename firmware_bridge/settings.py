@@ -8,6 +8,7 @@ is an error. A field named after a Python keyword ends in an underscore (`from_`
 import dataclasses
 import json
 import math
+import os
 import re
 import tomllib
 import types
@@ -82,6 +83,8 @@ def from_table(
 
 def to_table(settings: Any) -> Any:
     """The inverse of `from_table`: plain dicts, lists and scalars, without what is None."""
+    if type(settings) in (float, int):
+        return settings
     if dataclasses.is_dataclass(settings):
         fields = dataclasses.fields(settings)
         settings = {field.name.rstrip("_"): getattr(settings, field.name) for field in fields}
@@ -154,9 +157,14 @@ class _Place:
         if issubclass(schema, Enum):
             return self.choice({member.name.lower(): member for member in schema}, value)
         if schema is Path:
-            folder = self.source.parent if isinstance(self.source, Path) else Path()
-            return folder / Path(self.scalar(str, value)).expanduser()
+            return self.path(self.scalar(str, value))
         return self.scalar(schema, value)
+
+    def path(self, text: str) -> Path:
+        if not text:
+            raise self.error("expected a path, not empty text")
+        folder = self.source.parent if isinstance(self.source, Path) else Path()
+        return folder / os.path.expanduser(text)  # noqa: PTH111 - Path's raises on an unknown user
 
     def union(self, schemas: tuple[Any, ...], value: Any, base: Any) -> Any:
         errors = []
@@ -174,6 +182,8 @@ class _Place:
         if type(value) is not schema or (isinstance(value, float) and math.isnan(value)):
             expected = _TYPE_NAMES.get(schema, schema.__name__)
             raise self.error(f"expected {expected}, not {value!r:.60}")
+        if isinstance(value, str) and "\0" in value:
+            raise self.error("text may not hold a NUL character")
         return value
 
     def choice(self, choices: Mapping[str, Any], value: Any) -> Any:
@@ -186,6 +196,9 @@ class _Place:
         """A list. Where any length will do, a single item may stand without brackets."""
         items = value if isinstance(value, list) else [value]
         if schemas[-1] is Ellipsis:
+            # A supervisor's tables are too long to convert item by item.
+            if schemas[0] in (float, int) and all(type(x) is schemas[0] and x == x for x in items):
+                return tuple(items)
             schemas = schemas[:1] * len(items)
         if len(items) != len(schemas):
             raise self.error(f"expected {len(schemas)} values, not {len(items)}")

@@ -56,6 +56,8 @@ def test_files_as_people_type_them_give_one_result(load, text):
         ("", "gain: missing"),
         ("gian = 1", "gian: unknown key; did you mean gain"),
         ("gain = 1\nGain = 2", "Gain: given twice"),
+        ('gain = 1\nfolder = "a\\u0000"', "folder: text may not hold a NUL"),
+        ('gain = 1\nfolder = ""', "folder: expected a path"),
         ("gain = nan", "gain: expected a number"),
         ("gain = true", "gain: expected a number"),
         ("gain = 1,500", "line 1: 1,500 is ambiguous"),
@@ -71,7 +73,7 @@ def test_bad_files_name_the_cause(load, text, message):
         load(text)
 
 
-@given(gain=st.floats(allow_nan=False), name=st.text() | st.just("x = 1,5"))
+@given(gain=st.floats(allow_nan=False), name=st.text().filter(lambda text: "\0" not in text) | st.just("x = 1,5"))
 def test_written_settings_read_back(load, gain, name):
     settings = Example(gain, name, from_=(name, "b"), weights={Zone.CABIN: 2.0})
     assert load(to_toml(to_table(settings))) == settings
