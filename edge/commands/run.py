@@ -11,6 +11,7 @@ import gc
 import math
 from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from edge.cli import SUCCESS
 from edge.config import Config, load_config
@@ -26,6 +27,9 @@ from edge.service.service import Service
 from edge.service.systemd import Notifier
 from firmware_bridge.errors import InputError
 
+if TYPE_CHECKING:
+    from edge.service.updater import Updater
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--config", type=Path, required=True, metavar="ECU.toml")
@@ -40,24 +44,35 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     if not arguments.duration > 0:
         raise InputError("--duration must be more than 0")
-    with closing(StopRequest()) as stop:
+    with closing(StopRequest()) as stop, ExitStack() as stack:
         config = load_config(arguments.config)
-        profile, plan = load_profile(config.profile), config.load_plan()
+        updater = None
         try:
-            calibration = Calibration(config, profile, plan)
+            if config.store is None:
+                calibration = Calibration(config, load_profile(config.profile), config.load_plan())
+            else:
+                from edge.service.updater import Updater
+
+                updater = stack.enter_context(Updater(config, check_only=arguments.check))
+                calibration = updater.calibration
+        except InputError:
+            raise
         except ValueError as error:
             raise InputError(f"{arguments.config}: {error}") from None
         if arguments.check:
             print(f"{arguments.config}: {_summary(config, calibration)}")
+            if updater is not None and updater.problem:
+                print(f"store: {updater.problem}")
         else:
             socket_path = config.control_socket or default_socket(arguments.config)
-            _serve(config, calibration, socket_path, stop, arguments.duration)
+            _serve(config, calibration, updater, socket_path, stop, arguments.duration)
     return SUCCESS
 
 
 def _serve(
     config: Config,
     calibration: Calibration,
+    updater: "Updater | None",
     socket_path: Path,
     stop: StopRequest,
     duration_s: float,
@@ -81,6 +96,9 @@ def _serve(
             lambda now_ns: journal.review(service, now_ns),
             _collect_garbage,
         ]
+        if updater is not None:
+            updater.attach(service, journal.say)
+            chores.insert(2, updater.poll)
         keep_deadlines(service, chores, stop, duration_s)
         notifier.close()
         for problem in service.close():
@@ -99,5 +117,6 @@ def _summary(config: Config, calibration: Calibration) -> str:
     return (
         f"{calibration.plan.name}, policy {config.policy.name.lower()}, "
         f"profile {calibration.profile_digest[:7].hex()}"
+        + (f", bundle {bundle[:12]}" if (bundle := calibration.description.get("bundle")) else "")
         + (", in shadow mode: the driver is not warned" if config.shadow else "")
     )
