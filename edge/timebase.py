@@ -76,6 +76,11 @@ class Timebase:
                 times_ns[start:] -= self._shift_ns
                 self._shift_ns = 0
                 self._note(f"time returns to {seconds(times_ns[start])}; kept as it is from there")
+            elif _share_no_signal(samples[:start], samples[start:]):
+                raise ValueError(
+                    f"time goes back to {seconds(times_ns[start] - self._shift_ns)}, where other "
+                    "signals begin; sort the rows by time"
+                )
             elif not self._undo_excursion(samples, start):
                 self._follow_on(samples, start, -int(ahead_ns[first]))
             start += 1
@@ -102,9 +107,14 @@ class Timebase:
             raise ValueError("time jumps too far to be mended")
         own_ns = int(times_ns[start]) - self._shift_ns
         jump = f"time jumps back from {seconds(own_ns + jump_ns)} to {seconds(own_ns)}"
-        before, after = (set(np.unique(part["signal"])) for part in np.split(samples, [start]))
-        if max(after) >= 0 and max(before) >= 0 and max(before & after, default=-1) < 0:
-            raise ValueError(f"{jump}, where other signals begin; sort the rows by time")
         times_ns[start:] += jump_ns
         self._shift_ns += jump_ns
         self._note(f"{jump}; what follows is reported {seconds(self._shift_ns)} later than stamped")
+
+
+def _share_no_signal(first: Samples, second: Samples) -> bool:
+    """Such parts are one drive listed signal by signal, not a clock that jumped."""
+    before, after = (
+        {n for n in np.unique(p["signal"]).tolist() if n >= 0} for p in (first, second)
+    )
+    return bool(before and after and not before & after)

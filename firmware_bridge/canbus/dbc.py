@@ -1,12 +1,14 @@
 """Looks up a DBC's signals with cantools, and restates them in a plan's terms."""
 
+import codecs
 import logging
 import re
-from collections.abc import Iterable
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 from firmware_bridge.canbus.adapters import import_can
+from firmware_bridge.canbus.dbc_excerpts import cut_into_messages, legal_name
 from firmware_bridge.canbus.plan import Field, Frame, Multiplexer
 from firmware_bridge.errors import InputError, suggest
 from firmware_bridge.files import read_bounded
@@ -45,7 +47,7 @@ class DbcSignal:
             message.length,
             bus,
             message.is_extended_frame,
-            message.is_fd or message.length > 8,
+            message.length > 8,
             tuple(Multiplexer(self._field(each), self._known(each)) for each in self._multiplexers),
         )
         self.frame.require_inside(self.field, len(self._multiplexers))
@@ -106,32 +108,43 @@ class Dbc:
 
     def __init__(self, path: Path, bus: str) -> None:
         self.path, self.bus = path, bus
-        content = read_bounded(path, SIZE_LIMIT_BYTES).removeprefix(b"\xef\xbb\xbf")
+        content = read_bounded(path, SIZE_LIMIT_BYTES).removeprefix(codecs.BOM_UTF8)
+        self._excerpts = cut_into_messages(content.decode("cp1252", errors="replace"))
+
+    def find(self, label: str) -> DbcSignal:
+        """The signal `MESSAGE.SIGNAL`. Raises ValueError if there is none."""
+        if not self._excerpts:
+            raise InputError(f"{self.path}: has no messages (BO_ lines); is it a DBC?")
+        message_name, _, signal_name = label.strip().partition(".")
+        if not signal_name:
+            raise ValueError(f"{label!r} is not of the form MESSAGE.SIGNAL")
+        message = self._load(
+            _pick(self._excerpts, message_name, f"{self.path.name} has no message")
+        )
+        signals = {signal.name: signal for signal in message.signals}
+        signal = signals[
+            _pick(signals, signal_name, f"in {self.path.name}, {message.name} has no signal")
+        ]
+        return DbcSignal(message, signal, self.bus)
+
+    def _load(self, name: str) -> Any:
         import_can()
         from cantools.database import Database
 
         logging.getLogger("cantools").setLevel(logging.ERROR)
         database = Database(strict=False)
         try:
-            database.add_dbc_string(content.decode("cp1252", errors="replace"))
+            database.add_dbc_string(self._excerpts[name])
+            return database.messages[0]
         except Exception as error:  # cantools lets its parser's and Python's own errors through.
-            raise InputError(f"{path}: not a readable DBC: {str(error)[:200]}") from None
-        self._messages = database.messages
-
-    def find(self, label: str) -> DbcSignal:
-        """The signal `MESSAGE.SIGNAL`. Raises ValueError if there is none."""
-        message_name, _, signal_name = label.strip().partition(".")
-        if not signal_name:
-            raise ValueError(f"{label!r} is not of the form MESSAGE.SIGNAL")
-        message = _pick(self._messages, message_name, f"{self.path.name} has no message")
-        signal = _pick(message.signals, signal_name, f"{message.name} has no signal")
-        return DbcSignal(message, signal, self.bus)
+            cause = re.sub(r" at line \d+, column \d+", "", str(error))
+            raise InputError(f"{self.path}: message {name}: {cause:.200}") from None
 
 
-def _pick(candidates: Iterable[Any], name: str, complaint: str) -> Any:
-    """The one with that name, in any letter case where that is unambiguous."""
-    names = {candidate.name: candidate for candidate in candidates}
+def _pick(names: Collection[str], name: str, complaint: str) -> str:
+    """The name as the DBC spells it. Letter case matters only where it makes a difference."""
+    name = legal_name(name)
     alike = [name] if name in names else [n for n in names if n.lower() == name.lower()]
     if len(alike) != 1:
         raise ValueError(f"{complaint} {name}; {suggest(name, names):.200}")
-    return names[alike[0]]
+    return alike[0]

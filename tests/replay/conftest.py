@@ -1,0 +1,3 @@
+from tests.canbus.conftest import car
+
+__all__ = ["car"]
