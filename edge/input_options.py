@@ -4,10 +4,9 @@ import argparse
 import math
 from pathlib import Path
 
-from edge.config import Config
 from edge.drives import Reading
-from firmware_bridge.canbus.logs import is_can_log
 from firmware_bridge.canbus.options import add_vehicle_options, plan_from_arguments
+from firmware_bridge.canbus.plan import Plan
 from firmware_bridge.errors import InputError
 from firmware_bridge.tables.cells import LATEST_S
 
@@ -23,13 +22,11 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def reading_from_arguments(arguments: argparse.Namespace, config: Config | None = None) -> Reading:
-    """For `arguments.files`. The config's vehicle serves where --vehicle is not given."""
+def reading_from_arguments(arguments: argparse.Namespace, fallback: Plan | None = None) -> Reading:
+    """For `arguments.files`. `fallback` serves where --vehicle is not given."""
     for path in arguments.files:
         path.open("rb").close()
-    plan = plan_from_arguments(arguments)
-    if plan is None and config and any(map(is_can_log, arguments.files)):
-        plan = config.load_plan()
+    plan = plan_from_arguments(arguments) or fallback
     offsets_s: dict[Path, float] = {}
     for text in arguments.offset:
         path, offset_s = _offset(text, arguments.files)
@@ -41,7 +38,9 @@ def reading_from_arguments(arguments: argparse.Namespace, config: Config | None 
 
 def input_paths(arguments: argparse.Namespace) -> list[Path]:
     """Every file that the arguments name for reading, so that no output replaces one."""
-    named = [getattr(arguments, name, None) for name in ("vehicle", "profile", "config")]
+    named = [
+        getattr(arguments, name, None) for name in ("vehicle", "profile", "config", "supervisor")
+    ]
     dbcs = [text.rpartition("=")[2] for text in arguments.dbc]
     return [Path(name) for name in [*arguments.files, *named, *dbcs] if name]
 

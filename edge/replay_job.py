@@ -1,7 +1,7 @@
 """One run of `eyesup replay`: files and choices in, stretches of decisions out."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
@@ -10,14 +10,18 @@ from typing import Literal
 import numpy as np
 
 from cython_core.samples import Signal
+from cython_core.tables import Tables
 from edge.drives import Reading, read_drives
-from edge.monitor import Installation, Monitor, Policy, create_monitor
+from edge.monitor import Installation, Monitor, Policy, build_tables, create_monitor
 from edge.profile import Profile, load_profile
 from edge.recording.reader import NOTE_FIELDS, Marker, Setup, Ticks, is_recording
 from edge.replay import DECISION, Stretch, replay_stretches
 from edge.sources import BLOCKS_AT_ONCE, read_parts
+from firmware_bridge.background import Job
 from firmware_bridge.errors import InputError
 from firmware_bridge.streams import SAMPLE
+
+_PATIENCE_S = 600.0
 
 
 @dataclass(frozen=True)
@@ -38,10 +42,20 @@ class ReplayJob:
     `profile`, `policy` and `installation` are those of the latest stretch.
     """
 
-    def __init__(self, paths: Sequence[Path], reading: Reading, choices: Choices) -> None:
-        self.paths, self.reading, self._choices = paths, reading, choices
+    def __init__(
+        self, paths: Sequence[Path], choices: Choices, prepare: Callable[[], Reading]
+    ) -> None:
+        """`prepare` may compile a vehicle file, and meanwhile another core builds the tables."""
+        self.paths, self._choices = paths, choices
         self.recordings = [path for path in paths if is_recording(path)]
-        self.exact = len(self.recordings) == len(paths) and not reading.offsets_s
+        self._tables: Job[Tables] | None = None
+        if not self.recordings:
+            profile = choices.profile or load_profile()
+            self._tables = Job(
+                lambda: build_tables(profile, choices.installation or Installation())
+            )
+        self.reading = prepare()
+        self.exact = len(self.recordings) == len(paths) and not self.reading.offsets_s
         self.invalid_samples: Counter[Signal] = Counter()
         self.markers: list[tuple[str, Marker]] = []
         self.ticks_unlike_live = 0 if self.exact and choices == Choices() else None
@@ -64,7 +78,8 @@ class ReplayJob:
         self.installation = installation
         if not self.reading.displays:
             self.reading.displays.extend(self.profile.displays)
-        return create_monitor(self.profile, self.policy, installation)
+        tables = self._tables.result() if self._tables and self._tables.wait(_PATIENCE_S) else None
+        return create_monitor(self.profile, self.policy, installation, tables)
 
     def _replay_drives(self) -> Iterator[tuple[str, Stretch]]:
         if len(self.recordings) > 1:

@@ -8,18 +8,20 @@ live decisions exactly, unless another profile, policy or config is chosen.
 
 import argparse
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from edge.cli import SUCCESS, add_json_option, print_json
-from edge.config import Config, load_config
 from edge.drives import has_clips, signals_in
 from edge.episodes import Episodes
 from edge.input_options import add_input_options, input_paths, reading_from_arguments
 from edge.monitor import Policy
 from edge.profile import load_profile
+from edge.recording.reader import is_recording
 from edge.replay_job import Choices, ReplayJob
 from edge.tick_table import write_ticks
+from firmware_bridge.canbus.plan import Plan
 from firmware_bridge.errors import InputError
 from firmware_bridge.files import refuse_overwriting
 
@@ -30,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", type=Path, nargs="+", metavar="FILE")
     add_input_options(parser)
     parser.add_argument("--profile", metavar="P", help="a built-in profile's name, or a file")
+    parser.add_argument("--supervisor", type=Path, metavar="FILE", help="a solved supervisor")
     parser.add_argument("--policy", type=str.lower, choices=[p.name.lower() for p in Policy])
     parser.add_argument("--driver-side", type=str.lower, choices=["left", "right"])
     parser.add_argument(
@@ -50,10 +53,9 @@ def run(arguments: argparse.Namespace) -> int:
         refuse_overwriting(output, *input_paths(arguments))
     if arguments.ticks and arguments.ticks.resolve() == (arguments.report or Path()).resolve():
         raise InputError(f"{arguments.ticks}: --ticks needs a file of its own")
-    config = load_config(arguments.config) if arguments.config else None
-    choices = _choices(arguments, config)
-    reading = reading_from_arguments(arguments, config)
-    job = ReplayJob(arguments.files, reading, choices)
+    choices, plan = _choices(arguments)
+    job = ReplayJob(arguments.files, choices, lambda: reading_from_arguments(arguments, plan))
+    reading = job.reading
     signals = [signal for path in job.paths for signal in signals_in(path, reading)]
     episodes = Episodes()
     clips: set[str] = set()
@@ -87,15 +89,25 @@ def run(arguments: argparse.Namespace) -> int:
     return SUCCESS
 
 
-def _choices(arguments: argparse.Namespace, config: Config | None) -> Choices:
-    profile = arguments.profile or (config.profile if config else None)
-    policy = config.policy if config else None
-    return Choices(
-        load_profile(profile) if profile else None,
-        Policy[arguments.policy.upper()] if arguments.policy else policy,
-        config.installation if config else None,
-        arguments.driver_side,
-    )
+def _choices(arguments: argparse.Namespace) -> tuple[Choices, Plan | None]:
+    """With the config's plan, if there is a config. An option outranks the config."""
+    choices, plan = Choices(), None
+    if arguments.config:
+        from edge.bundles.in_use import profile_and_plan
+        from edge.config import load_config
+
+        config = load_config(arguments.config)
+        profile, plan = profile_and_plan(config)
+        choices = Choices(profile, config.policy, config.installation)
+    if arguments.profile or arguments.supervisor:
+        if not arguments.profile and (arguments.config or any(map(is_recording, arguments.files))):
+            raise InputError("--supervisor needs --profile here, as it becomes a part of one")
+        choices = replace(choices, profile=load_profile(arguments.profile, arguments.supervisor))
+    if arguments.policy:
+        choices = replace(choices, policy=Policy[arguments.policy.upper()])
+    if arguments.supervisor and choices.policy not in (None, Policy.DEFAULT):
+        raise InputError("--supervisor acts only under the default policy")
+    return replace(choices, driver_side=arguments.driver_side), plan
 
 
 def _result(job: ReplayJob, episodes: Episodes, clip_count: int) -> dict[str, Any]:

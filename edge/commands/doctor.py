@@ -18,7 +18,9 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from cython_core.gaze_model import GazeZones
 from cython_core.signals import KINDS
+from edge.bundles.in_use import profile_and_plan
 from edge.cli import FAILED_CHECK, SUCCESS, add_json_option, print_json
 from edge.config import Config, load_config
 from edge.doctor.examination import Examination, frame_findings
@@ -28,7 +30,7 @@ from edge.doctor.gaze_session import collect_frames, looks_of, write_config, wri
 from edge.doctor.listener import Listener
 from edge.drives import read_drives
 from edge.input_options import add_input_options, reading_from_arguments
-from edge.profile import load_profile
+from edge.service.wiring import installation_for
 from firmware_bridge.canbus.logs import is_can_log
 from firmware_bridge.errors import InputError
 from firmware_bridge.settings import to_table
@@ -64,17 +66,17 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.vehicle or arguments.dbc or arguments.offset:
         raise InputError("--vehicle, --dbc and --offset go only with files; a config has its own")
     output = _gaze_output(arguments) if arguments.gaze else None
+    profile, plan = profile_and_plan(config)
     try:
-        listener = Listener(config)
+        listener = Listener(config, plan)
     except InputError:
         raise
     except ValueError as error:
         raise InputError(f"{arguments.config}: {error}") from None
     with closing(listener):
         if output:
-            return _measure_gaze(arguments, config, listener, output)
-        plan = listener.decoder.plan
-        examination = Examination(plan.signals, plan.timeouts_s | config.installation.timeouts_s)
+            return _measure_gaze(arguments, config, profile.gaze.zones, listener, output)
+        examination = Examination(plan.signals, installation_for(config, plan).timeouts_s)
         print(f"Listening for {arguments.duration:g} s.", file=sys.stderr)
         examination.add_drive(listener.listen(arguments.duration))
         findings = [*listener.findings(), *frame_findings(listener.decoder)]
@@ -91,7 +93,7 @@ def _seconds(text: str) -> float:
 def _examine_files(
     arguments: argparse.Namespace, config: Config | None
 ) -> tuple[Examination, list[Finding]]:
-    reading = reading_from_arguments(arguments, config)
+    reading = reading_from_arguments(arguments, profile_and_plan(config)[1] if config else None)
     plan = reading.plan if any(map(is_can_log, arguments.files)) else None
     timeouts_s = (plan.timeouts_s if plan else {}) | (
         config.installation.timeouts_s if config else {}
@@ -158,15 +160,18 @@ def _gaze_output(arguments: argparse.Namespace) -> Path:
 
 
 def _measure_gaze(
-    arguments: argparse.Namespace, config: Config, listener: Listener, output: Path
+    arguments: argparse.Namespace,
+    config: Config,
+    zones: GazeZones,
+    listener: Listener,
+    output: Path,
 ) -> int:
     def prompt(text: str) -> None:
         print("\a" * sys.stderr.isatty() + text, file=sys.stderr, flush=True)
 
-    default_zones = load_profile(config.profile).gaze.zones
     try:
         frames = collect_frames(listener, config, arguments.hold, prompt)
-        fit = fit_gaze(looks_of(frames), default_zones, config.installation.driver_side)
+        fit = fit_gaze(looks_of(frames), zones, config.installation.driver_side)
         if config.tracker is None:
             fit.require_car_axes()
     except UnusableLooksError as error:

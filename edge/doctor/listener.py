@@ -12,6 +12,7 @@ from edge.drives import Chunk
 from edge.monitor import TICK_NS
 from edge.service.inputs import Inputs
 from firmware_bridge.canbus.decoder import Decoder
+from firmware_bridge.canbus.plan import Plan
 from firmware_bridge.streams import SAMPLE, in_time_order
 from firmware_bridge.trackers.codec import TrackerFrame
 
@@ -22,8 +23,8 @@ _OPENING_S = 4.0
 class Listener:
     """Raises ValueError where the config's buses do not fit its vehicle."""
 
-    def __init__(self, config: Config) -> None:
-        self.decoder = Decoder(config.load_plan())
+    def __init__(self, config: Config, plan: Plan) -> None:
+        self.decoder = Decoder(plan)
         self._inputs = Inputs(config, self.decoder)
         self._links, self._tracker = self._inputs.links, self._inputs.tracker
         self._buffer = SampleBuffer()

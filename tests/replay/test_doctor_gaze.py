@@ -81,7 +81,7 @@ def measure(eyesup, tmp_path, monkeypatch):
     car = Car(tmp_path)
 
     def run(cabin, *options, exit_code=0):
-        monkeypatch.setattr(doctor, "Listener", lambda _: cabin)
+        monkeypatch.setattr(doctor, "Listener", lambda *_: cabin)
         config = car.configure("shadow = true\n" + ("" if cabin.on_can else TRACKER))
         before = config.read_bytes()
         result = eyesup.json("doctor", "--config", config, "--gaze", *options, exit_code=exit_code)
