@@ -156,6 +156,8 @@ class TrackerEncoder:
         held.load(samples, tuple(self._routes))
         times_ns = held.times_ns(list(self._routes))
         columns: list[Iterable[Any]] = [repeat(None)] * len(TrackerFrame._fields)
+        for axis in ("yaw", "pitch", "roll"):
+            columns[TrackerFrame._fields.index(f"head_{axis}_rad")] = repeat(0.0)
         for signal, (place, _, sign, offset_rad) in self._routes.items():
             source = signal if signal in held.last else _STAND_INS.get(signal)
             if source in held.last:

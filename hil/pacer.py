@@ -76,6 +76,8 @@ class Pacer:
         wires, schedule, observer = self._device.wires, self._schedule, self._playback.observer
         upcoming = iter(packets)
         packet = next(upcoming, None)
+        if service.inputs.tracker:
+            service.inputs.tracker.wait_until_open(60)
         # Links stamp their first samples by the real clock, so virtual time starts from it.
         start_ns = time.monotonic_ns() + TICK_NS
         for now_ns in range(0, self._duration_ns, TICK_NS):

@@ -1,12 +1,14 @@
-"""The service's CPU and memory on a real log, beside two plain loops, all fed the same at once.
+"""The service's CPU and memory on a real log, beside three plain loops, all fed the same at once.
 
     python tests/benchmarks/service_cost.py drive.log.gz toyota-rav4 toyota.dbc [path/to/eyesup]
 
 Each gets only the vehicle's ids, as a kernel filter would give them, and a 60 Hz hatire tracker.
-The plain loops run python-can's own SocketCAN receive code on the rig's socket, and wake for each
-frame. One decodes with cantools; the other only receives, which shows what the transport costs.
+Two loops run python-can's own SocketCAN receive code on the rig's socket, and wake for each frame:
+one decodes with cantools, and one only receives. The third empties the bare socket and port every
+40 ms, which shows what the transport itself costs.
 """
 
+import os
 import select
 import socket
 import struct
@@ -14,14 +16,28 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
 SO_TIMESTAMPNS = 35
 
 
-def plain_loop(channel, port, dbc):
+def draining_loop(channel, port):
+    bus = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET | socket.SOCK_NONBLOCK)
+    bus.connect(channel)
+    tracker = os.open(port, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+    print(flush=True)
+    while True:
+        time.sleep(0.04)
+        with suppress(BlockingIOError):
+            os.read(tracker, 4096)
+        with suppress(BlockingIOError):
+            while bus.recv(16):
+                pass
+
+
+def plain_loop(channel, port, dbc=None):
     sys.modules["asammdf"] = None
     import serial
     from can.interfaces.socketcan import SocketcanBus
@@ -74,12 +90,13 @@ def compare(log, vehicle, dbc, *command):
     plan, wires = rig.plan(), LocalWires("hatire")
     stimulus = Stimulus(replace(log_scenario((Path(log),)), local=wires), rig, plan)
     with ExitStack() as stack:
-        folders = [Path(stack.enter_context(tempfile.TemporaryDirectory())) for _ in range(3)]
+        folders = [Path(stack.enter_context(tempfile.TemporaryDirectory())) for _ in range(4)]
         devices = [LocalDevice(rig, plan, wires, folder, stack, False) for folder in folders]
         packets = list(stimulus.packets(devices[0].tracker))
         processes = {}
-        for name, folder, source in (("decoding", folders[1], dbc), ("receiving", folders[2], "")):
-            loop = [sys.executable, __file__, "--loop", folder / "can0", folder / "tracker", source]
+        loops = {"decoding": [dbc], "receiving": [], "draining": []}
+        for (name, more), folder in zip(loops.items(), folders[1:], strict=True):
+            loop = [sys.executable, __file__, name, folder / "can0", folder / "tracker", *more]
             processes[name] = stack.enter_context(subprocess.Popen(loop, stdout=subprocess.PIPE))
             stack.callback(processes[name].kill)
             processes[name].stdout.readline()
@@ -108,9 +125,11 @@ def compare(log, vehicle, dbc, *command):
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["--loop"]:
-        plain_loop(*sys.argv[2:])
-    elif len(sys.argv) >= 4:
-        compare(*sys.argv[1:])
-    else:
+    if len(sys.argv) < 4:
         sys.exit(__doc__)
+    elif sys.argv[1] == "draining":
+        draining_loop(*sys.argv[2:])
+    elif sys.argv[1] in ("decoding", "receiving"):
+        plain_loop(*sys.argv[2:])
+    else:
+        compare(*sys.argv[1:])
