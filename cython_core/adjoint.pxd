@@ -7,9 +7,7 @@ from libc.string cimport memset
 
 from cython_core.kalman cimport congruent, inner, steady_on_road, step_off_road
 from cython_core.model cimport Model, Symmetric, step_s
-from cython_core.riccati cimport (
-    ControlRow, Steering, Value, last_value, riccati_step, with_lateral_speed
-)
+from cython_core.riccati cimport Steering, Value, last_value, steering_step
 
 # u = y offset + h heading + a angle + f, and the value's curvature Q_uu in u, which is negative.
 cdef struct Policy:
@@ -40,24 +38,6 @@ cdef struct Gradient:
     double noise_ratio
     double precision_y
     double precision_h
-
-
-cdef inline Steering steering_step(
-    const Model* model, Value* M, double* m, double speed_mps, double curvature_per_m,
-    double steer_gain_per_m,
-) noexcept nogil:
-    cdef double travel = speed_mps * step_s(), turn = steer_gain_per_m * travel
-    cdef double drift_h = -curvature_per_m * travel, drift_y = drift_h * travel / 2
-    M[0] = with_lateral_speed(model, M[0], speed_mps)
-    cdef double r_y = 2 * (M.yy * drift_y + M.yh * drift_h) + m[0]
-    cdef double r_h = 2 * (M.yh * drift_y + M.hh * drift_h) + m[1]
-    cdef double r_a = 2 * (M.ya * drift_y + M.ha * drift_h) + m[2]
-    cdef ControlRow q = riccati_step(model, M, speed_mps, steer_gain_per_m)
-    cdef double f = -step_s() * (travel * turn / 6 * r_y + turn / 2 * r_h + r_a) / (2 * q.uu)
-    m[0] = r_y + 2 * q.y * f
-    m[1] = travel * r_y + r_h + 2 * q.h * f
-    m[2] = travel * turn / 2 * r_y + turn * r_h + r_a + 2 * q.a * f
-    return Steering(-q.y / q.uu, -q.h / q.uu, -q.a / q.uu, f, -0.5 / q.uu)
 
 
 cdef inline void fill_policies(

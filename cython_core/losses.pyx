@@ -211,6 +211,7 @@ cdef inline void add(Policy* total, Policy p, double share) noexcept nogil:
 
 
 @cython.final
+@cython.internal
 cdef class Drives:
     """Checked rows, and room to follow one drive of them at a time."""
 

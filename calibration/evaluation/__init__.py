@@ -1,0 +1,1 @@
+"""How well a fitted driver predicts drives that it has not seen."""

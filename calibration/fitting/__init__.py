@@ -1,0 +1,1 @@
+"""Rewards and sensor models from snippets: one objective and gradient, with variants."""
