@@ -153,6 +153,17 @@ def test_command_writes_the_drives_and_their_events(eyesup, tmp_path, tracker):
     assert listed == summary["glances"] == sum(len(drive.glances()) for drive in expected)
 
 
+def test_command_logs_random_interventions_and_heart_rate(eyesup, tmp_path):
+    options = ["--drivers", 2, "--duration", 200, "--interventions", "--heart-rate"]
+    eyesup("simulate", "-o", tmp_path / "logs.csv", *options)
+    drives = [drive.samples() for drive in read_drives([tmp_path / "logs.csv"])]
+    assert len(drives) == 2
+    for samples in drives:
+        armed = samples["value"][samples["signal"] == Signal.INTERVENTION]
+        assert len(armed) == np.sum(samples["signal"] == Signal.HEART_RATE) == 200
+        assert set(armed) == {0, 1, 2, 3}
+
+
 @pytest.mark.parametrize(
     "options", [["--duration", "nan"], ["--duration", "inf"], ["--speed", "-1"], ["--seed", "-1"]]
 )

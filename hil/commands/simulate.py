@@ -22,7 +22,7 @@ from firmware_bridge.files import atomic_write, refuse_overwriting
 from firmware_bridge.tables.writer import write_table
 from hil.progress import Progress
 from hil.simulation.drive import Drive, Simulation
-from hil.simulation.settings import LONGEST_DRIVE_S, Habits, Road, Sensors, Traffic
+from hil.simulation.settings import LONGEST_DRIVE_S, Habits, Road, Sensors, Traffic, draw_habits
 
 _EVENTS = {
     "glance": Drive.glances,
@@ -44,6 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--drives", type=int, default=1, metavar="N", help="how many, each a clip (default: 1)")
     add("--seed", type=int, default=0, help="of the first drive; the others count on from it")
     choice("--driver", "independent", "model", help="who drives")
+    add("--drivers", type=int, metavar="N", help="N drives, each by another, busier driver")
     choice("--road", "mixed", "town", "rural", "motorway", help="sets the speeds")
     add("--speed", type=float, metavar="KM/H", help="cruise at this speed instead")
     add("--no-lead", action="store_true", help="no vehicle ahead")
@@ -53,10 +54,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     choice("--tracker", "eye", "head", "zone", help="gaze and head, head only, or classified gaze")
     add("--tracker-rate", type=float, default=60, metavar="HZ", help="default: 60")
     add("--noise", type=float, default=1, metavar="FACTOR", help="on all sensors; 0 for none")
+    add("--heart-rate", action="store_true", help="add heart rate and its variability")
+    add(
+        "--interventions",
+        type=float,
+        nargs="?",
+        default=0,
+        const=0.4,
+        metavar="SHARE",
+        help="arm a random stage in this share of the seconds (0.4), for `supervisor learn`",
+    )
     add_json_option(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if arguments.drivers is not None:
+        arguments.drives = arguments.drivers
     traffic, sensors = _settings(arguments)
     profile = load_profile(arguments.profile)
     outputs = [path for path in (arguments.output, arguments.events) if path]
@@ -80,7 +93,7 @@ def run(arguments: argparse.Namespace) -> int:
             monitor.reset()
             seed = arguments.seed + number
             simulation = Simulation(
-                profile if by_model else Habits(),
+                profile if by_model else draw_habits(seed) if arguments.drivers else Habits(),
                 traffic,
                 sensors,
                 seed=seed,
@@ -113,11 +126,22 @@ def _settings(arguments: argparse.Namespace) -> tuple[Traffic, Sensors]:
         raise InputError("--drives and --duration must be at least 1, and --seed at least 0")
     if arguments.drives > LONGEST_DRIVE_S / arguments.duration:
         raise InputError(f"more than the limit of {LONGEST_DRIVE_S // 3600} hours in all")
+    if arguments.drivers and arguments.driver == "model":
+        raise InputError("--drivers varies the independent driver; the model's has one profile")
+    unheard = arguments.shadow or arguments.driver == "model" or arguments.policy != "default"
+    if arguments.interventions and unheard:
+        raise InputError("--interventions needs the independent driver to hear the default policy")
     speeds = () if arguments.speed is None else ((0, arguments.speed),)
     try:
         return (
             Traffic(Road[arguments.road.upper()], speeds, lead_vehicle=not arguments.no_lead),
-            Sensors(arguments.tracker, arguments.tracker_rate, noise=arguments.noise),
+            Sensors(
+                arguments.tracker,
+                arguments.tracker_rate,
+                heart_rate=arguments.heart_rate,
+                noise=arguments.noise,
+                interventions=arguments.interventions,
+            ),
         )
     except ValueError as error:
         raise InputError(str(error)) from None

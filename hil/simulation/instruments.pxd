@@ -22,7 +22,7 @@ cdef class Instruments:
     cdef Driver driver
     cdef Noise noise
     cdef Place[MOST_TARGETS] places
-    cdef double scale, frame_s
+    cdef double scale, frame_s, interventions
     cdef bint sees_eyes, sees_head, lane_camera, heart_rate
     cdef int display
     cdef int64_t frames, next_frame_ns

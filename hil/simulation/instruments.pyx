@@ -24,6 +24,7 @@ cdef class Instruments:
         self.sees_eyes, self.sees_head = sensors.tracker == "eye", sensors.tracker != "zone"
         self.lane_camera, self.heart_rate = sensors.lane_camera, sensors.heart_rate
         self.display = -1 if sensors.display is None else sensors.display
+        self.interventions = sensors.interventions
         self.next_blink_s = 2
 
     cdef void measure(self, int64_t now_ns, SampleBuffer samples) noexcept:
@@ -63,6 +64,12 @@ cdef class Instruments:
             )
         if self.display >= 0 and now_ns % 1_000_000_000 == 0:
             samples.add(now_ns, Signal.DISPLAY, self.display)
+        if self.interventions and now_ns % 1_000_000_000 == 0:
+            samples.add(
+                now_ns,
+                Signal.INTERVENTION,
+                self.noise.chance(self.interventions) * <int>self.noise.uniform(1, 4 - 1e-9),
+            )
         if self.heart_rate:
             self.arousal += (driver.task - self.arousal) * STEP_S / 4
             if now_ns % 1_000_000_000 == 0:

@@ -1,5 +1,6 @@
 """What can be chosen of a simulated drive: road, driver, sensors and script."""
 
+import random
 from dataclasses import dataclass
 from enum import Enum
 from itertools import pairwise
@@ -54,6 +55,17 @@ class Habits:
         require_within(self, 0, 1, "heed")
 
 
+def draw_habits(seed: int) -> Habits:
+    """One of an assumed population of drivers who are busy with side tasks half of the time."""
+    chance = random.Random(seed)
+    return Habits(
+        tasks_per_hour=chance.uniform(100, 140),
+        glance_median_s=0.4 * 4 ** chance.random(),
+        reaction_s=chance.uniform(0.2, 0.36),
+        heed=chance.uniform(0.7, 1),
+    )
+
+
 @dataclass(frozen=True)
 class Glance:
     """A scripted look. An owl turns the head; a lizard moves only the eyes."""
@@ -73,6 +85,7 @@ class Sensors:
     """What the car measures. `noise` scales all measurement noise; 0 also stops the blinks.
 
     An `eye` tracker gives gaze, head and eyelids; `head` only the head; `zone` classified gaze.
+    In a share `interventions` of the seconds, the tick is told to arm a stage drawn at random.
     """
 
     tracker: Literal["eye", "head", "zone"] = "eye"
@@ -81,10 +94,12 @@ class Sensors:
     heart_rate: bool = False
     display: int | None = None
     noise: float = 1
+    interventions: float = 0
 
     def __post_init__(self) -> None:
         require_within(self, 5, 120, "tracker_hz")
         require_within(self, 0, 10, "noise")
+        require_within(self, 0, 1, "interventions")
         if self.display is not None:
             require_within(self, 0, 255, "display")
 
@@ -100,5 +115,6 @@ class Sensors:
             (self.display is not None, "DISPLAY"),
             (self.heart_rate, "HEART_RATE HEART_RATE_VARIABILITY"),
             (True, "WARNING_ACTIVE"),
+            (self.interventions > 0, "INTERVENTION"),
         ]
         return [Signal[name] for fitted, names in groups if fitted for name in names.split()]
