@@ -70,7 +70,7 @@ flash: .venv/installed
 	@$(SUDO) $(DEPLOY) --device '$(DEVICE)' --image '$(IMAGE)'
 
 arm64-test: build
-	$(BIN)/pytest tests/board/under_qemu_user.py
+	$(BIN)/pytest -rP tests/board/under_qemu_user.py
 
 arm64-count: build
 	$(BIN)/python -m tests.benchmarks.arm64_instructions

@@ -1,0 +1,1 @@
+"""The ARM64 wheel, Debian package, disk image and system update, and the flash command."""
