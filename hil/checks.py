@@ -11,12 +11,13 @@ from edge.decision import Cause, Fault, Stage, fault_names
 from hil.evidence import SETTLE_S, Evidence
 from hil.faults.schedule import Injected
 from hil.offline import INPUT_FAULTS
-from hil.scenario import Trial
+from hil.scenario import Kind, Trial
 from hil.timing import DEADLINE_MS, Timing
 
 # A warning must end this soon after the gaze is back.
 _RELEASE_S = 1.0
 _PERIOD_TOLERANCE = 0.005
+_MOST_REFUSED = 0.01
 # Notices rather than failures, and what the timing checks judge better.
 _UNJUDGED_FAULTS = (Fault.LEARNING_STRAIGHT_AHEAD, Fault.NOT_REAL_TIME, Fault.DEADLINE_MISSED)
 
@@ -94,6 +95,11 @@ def _pacing(run: Evidence) -> Check:
         f"sent {error.p99:.2f} ms late at p99 (limit {p99_ms:g}), "
         f"{error.max:.2f} ms at worst (limit {most_ms:g})"
     )
+    # A flood overfills the bus on purpose, and an unplugged port takes nothing.
+    overfilled = any(f.kind in (Kind.BUS_FLOOD, Kind.TRACKER_UNPLUG) for f, _, _ in run.injected)
+    if run.rig.buses and not overfilled and run.playback.refused_share > _MOST_REFUSED:
+        refused = f"its adapters refused {run.playback.refused_share:.0%} of the frames"
+        return Check("rig kept time", Outcome.INVALID, f"{refused}; {detail}")
     if error.p99 <= p99_ms and error.max <= most_ms:
         return Check("rig kept time", Outcome.PASSED, detail)
     advice = "" if run.playback.real_time else "; the rig has no real-time priority"
@@ -140,7 +146,7 @@ def _memory(run: Evidence) -> Iterator[Check]:
 
 
 def _behaviour(run: Evidence) -> Iterator[Check]:
-    expected = [trial for trial in run.trials if trial.rules.warn_within_s is not None]
+    expected = [trial for trial in run.trials if trial.expects]
     for trial in expected:
         yield _warning(run, trial)
     if not run.scenario.other_warnings:

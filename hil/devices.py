@@ -1,6 +1,5 @@
 """The device under test, with the rig's wires to it: a local service, or a bench."""
 
-import os
 import signal
 import subprocess
 import sys
@@ -10,6 +9,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from edge.config import Config
+from edge.profile import load_profile, save_profile
 from edge.recording.settings import RecorderSettings
 from firmware_bridge.background import Job
 from firmware_bridge.canbus.plan import EXTENDED, Plan, plan_to_bytes
@@ -102,13 +102,14 @@ class LocalDevice(Device):
             self.tracker = TrackerSettings(choice.tracker, serial=folder / "tracker")
             self.wires[TRACKER] = stack.enter_context(closing(PseudoTerminal(folder / "tracker")))
         (folder / "vehicle.plan").write_bytes(plan_to_bytes(plan))
-        profile = rig.service.profile or rig.profile
+        profile = load_profile(rig.service.profile or rig.profile, rig.supervisor)
+        save_profile(profile, folder / "profile.toml")
         status = StatusSettings(rig.status.id, rig.status_bus(plan), rig.status.extended)
         self.recordings = folder / "recordings" if choice.record else None
         self.config = Config(
             buses=buses,
             plan=folder / "vehicle.plan",
-            profile=os.path.realpath(profile) if Path(profile).is_file() else profile,
+            profile=str(folder / "profile.toml"),
             policy=rig.policy,
             control_socket=folder / "control",
             tracker=self.tracker,

@@ -2,10 +2,12 @@
 
 import os
 import platform
+import signal
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from itertools import islice
@@ -80,10 +82,10 @@ def run_scenario(
     rig = rig or Rig()
     if virtual and (rig.buses or rig.service.command):
         raise InputError(f"rig {rig.name}: virtual time needs the service of this install")
-    plan, profile = rig.plan(), load_profile(rig.profile)
-    load_profile(rig.service.profile)
+    plan, profile = rig.plan(), load_profile(rig.profile, rig.supervisor)
     stimulus = Stimulus(scenario, rig, plan)
     with ExitStack() as stack, ExitStack() as wiring:
+        stack.enter_context(_tidy_on_sigterm())
         progress = stack.enter_context(Progress(scenario.name, stimulus.duration_s, show_progress))
         device = _connect(rig, plan, scenario, wiring, virtual)
         schedule = Schedule(scenario.faults, device, wiring)
@@ -115,7 +117,7 @@ def run_scenario(
             virtual=virtual,
             duration_s=stimulus.duration_s,
             expected_digest=profile_digest(profile)[:_DIGEST_BYTES],
-            trials=scenario.trials() if stimulus.scripts_gaze else [],
+            trials=[trial for trial in scenario.trials() if stimulus.scripts_gaze or trial.expects],
             playback=playback,
             injected=injected,
             ticks=ticks,
@@ -132,6 +134,20 @@ def run_scenario(
     if playback.observer.shadow:
         evidence.notes.append("The service is in shadow mode: a driver would not be warned.")
     return Result(evidence, judge(evidence))
+
+
+@contextmanager
+def _tidy_on_sigterm() -> Iterator[None]:
+    """A CI job that is cancelled must not leave a service running, or a bench with its fault."""
+    in_charge = threading.current_thread() is threading.main_thread()
+    if not in_charge or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 def _connect(rig: Rig, plan: Plan, scenario: Scenario, stack: ExitStack, virtual: bool) -> Device:
@@ -192,6 +208,9 @@ def _setup(device: Device, virtual: bool) -> dict[str, str]:
         "Vehicle": f"{plan.name} ({plan_digest(plan)[:_DIGEST_BYTES].hex()})",
         "Tracker": device.tracker.protocol if device.tracker else "none",
         "Policy": rig.policy.name.lower(),
+        "Service's software": "not known: status frames name only the profile"
+        if rig.buses
+        else " ".join(rig.service.command) or "the same install as the rig's",
         "Rig's software": ", ".join(
             [f"{name} {version(name)}" for name in ("eyesup", "python-can", "pyserial")]
             + [f"Python {platform.python_version()}"]

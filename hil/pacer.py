@@ -30,6 +30,7 @@ class Playback:
     observer: Observer
     end_ns: int = 0
     errors_us: "array[float]" = field(default_factory=lambda: array("f"))
+    refused_share: float = 0
     real_time: bool = False
     cut_short: str | None = None
     rig_failure: str | None = None
@@ -69,6 +70,9 @@ class Pacer:
             if collecting:
                 gc.enable()
         playback.end_ns = self._listened_ns
+        playback.refused_share = max(
+            wire.refused / max(wire.refused + wire.sent, 1) for wire in self._device.wires.values()
+        )
         return playback
 
     def play_virtually(self, packets: Iterable[Packet], service: Service) -> Playback:

@@ -53,6 +53,7 @@ class Rig:
     vehicle: str | None = None
     dbcs: dict[str, Path] = field(default_factory=dict)
     profile: str = DEFAULT
+    supervisor: Path | None = None
     policy: Policy = Policy.DEFAULT
     installation: Installation = field(default_factory=Installation)
     status: StatusSettings = StatusSettings(DBC_FIRST_ID)

@@ -113,6 +113,10 @@ class Trial(NamedTuple):
     target: Target
     rules: Glances
 
+    @property
+    def expects(self) -> bool:
+        return self.rules.warn_within_s is not None
+
     def looks(self) -> Iterator[Glance]:
         for number in range(self.rules.looks):
             at_s = self.start_s + number * (self.rules.for_s + self.rules.gap_s)

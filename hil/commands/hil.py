@@ -49,6 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_input_options(runner)
     add("--profile", metavar="P", help="the profile that the service is expected to run")
     add("--service-profile", metavar="P", help="give the local service this profile instead")
+    add("--supervisor", type=Path, metavar="FILE", help="a solved model that joins the profile")
     add("--policy", type=str.lower, choices=[policy.name.lower() for policy in Policy])
     add("--fault", action="append", default=[], metavar="KIND@AT[+FOR]", help="also inject this")
     add("--report", type=Path, metavar="OUT.html")
@@ -95,6 +96,7 @@ def _rig(arguments: argparse.Namespace) -> Rig:
         vehicle=arguments.vehicle or rig.vehicle,
         dbcs=({} if arguments.vehicle else rig.dbcs) | dbcs_from_arguments(arguments),
         profile=arguments.profile or rig.profile,
+        supervisor=arguments.supervisor or rig.supervisor,
         policy=Policy[arguments.policy.upper()] if arguments.policy else rig.policy,
         timing=rig.timing and not arguments.no_timing,
         service=replace(rig.service, profile=arguments.service_profile or rig.service.profile),
@@ -147,7 +149,8 @@ def _check_outputs(arguments: argparse.Namespace, rig: Rig) -> None:
     outputs = [path for path in (arguments.report, arguments.junit, arguments.results) if path]
     if len({path.resolve() for path in outputs}) < len(outputs):
         raise InputError("--report, --junit and --results each need a file of their own")
-    named = [*arguments.scenarios, arguments.rig, rig.vehicle, rig.profile, rig.service.profile]
+    named = [*arguments.scenarios, arguments.rig, rig.vehicle, rig.supervisor]
+    named += [rig.profile, rig.service.profile]
     inputs = [*input_paths(arguments), *rig.dbcs.values(), *map(Path, filter(None, named))]
     for path in outputs:
         refuse_overwriting(path, *inputs)

@@ -24,7 +24,7 @@ TRUTH_FIELDS = [
         )
     ],
 ]
-# Eighteen signals of the car and five frames of a 120 Hz tracker, with room to spare.
+# Nineteen signals of the car and five frames of a 120 Hz tracker, with room to spare.
 MOST_SAMPLES_PER_TICK = 56
 
 cdef double CAR_WIDTH_M = 1.8, CONFLICT_S = 1.5, CREEPING_MPS = 3
