@@ -18,6 +18,7 @@ cdef struct LaneFilter:
     double unchanged_s
     double unmeasured_s
     double width_m
+    double acceleration_mps2
 
 
 cdef inline void start_lane(LaneFilter* f) noexcept nogil:
@@ -89,13 +90,13 @@ cdef inline void take_offset(LaneFilter* f, double offset_m) noexcept nogil:
 
 
 cdef inline void update_lane(
-    LaneFilter* f, const Readings* readings, double speed_mps, double timeout_s, int64_t now_ns
+    LaneFilter* f, const Readings* readings, double speed_mps, double yaw_rate_radps,
+    double timeout_s, int64_t now_ns,
 ) noexcept nogil:
     cdef Estimate* e = &f.estimate
     cdef double offset_m = measure_offset(f, readings, now_ns)
     cdef double turning_mps2 = speed_mps * (
-        reading(readings, Signal.YAW_RATE, now_ns)
-        - speed_mps * reading(readings, Signal.LANE_CURVATURE, now_ns)
+        yaw_rate_radps - speed_mps * reading(readings, Signal.LANE_CURVATURE, now_ns)
     )
     f.unchanged_s += step_s()
     f.unmeasured_s += step_s()
@@ -117,5 +118,6 @@ cdef inline void update_lane(
             e, 3, 1, speed_mps * reading(readings, Signal.LANE_HEADING, now_ns),
             0.05 + 0.004 * speed_mps,
         )
+    f.acceleration_mps2 = e.mean[2] + (0 if isnan(turning_mps2) else turning_mps2)
     if f.unmeasured_s > timeout_s:
         f.tracking = False

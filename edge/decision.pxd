@@ -49,6 +49,8 @@ cdef packed struct DecisionRecord:
     float glance_s
     float threshold_s
     float warning_index
+    float lane_risk
+    float headway_risk
     float speed_mps
     float acceleration_mps2
     float yaw_rate_radps

@@ -16,10 +16,10 @@ DECISION_FIELDS = [
     *[
         (name, "<f4")
         for name in (
-            "away_probability", "glance_s", "threshold_s", "warning_index", "speed_mps",
-            "acceleration_mps2", "yaw_rate_radps", "steering_angle_rad", "steer_gain_per_m",
-            "steering_offset_rad", "lane_offset_m", "lane_heading_rad", "lead_distance_m",
-            "lead_relative_speed_mps",
+            "away_probability", "glance_s", "threshold_s", "warning_index", "lane_risk",
+            "headway_risk", "speed_mps", "acceleration_mps2", "yaw_rate_radps",
+            "steering_angle_rad", "steer_gain_per_m", "steering_offset_rad", "lane_offset_m",
+            "lane_heading_rad", "lead_distance_m", "lead_relative_speed_mps",
         )
     ],
 ]
@@ -82,6 +82,14 @@ cdef class Decision:
     @property
     def warning_index(self):
         return self.record.warning_index
+
+    @property
+    def lane_risk(self):
+        return self.record.lane_risk
+
+    @property
+    def headway_risk(self):
+        return self.record.headway_risk
 
     @property
     def speed_mps(self):

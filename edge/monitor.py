@@ -79,6 +79,7 @@ def create_monitor(
     return Monitor(
         tables or build_tables(profile, installation),
         replace(profile.gaze, zones=zones),
+        profile.risk,
         policy.value,
         timer_s,
         installation.timeouts_s,

@@ -20,7 +20,6 @@ cdef enum:
     TURN_ALLOWANCE_TICKS = 50
     WINDOW_TICKS = 750
     ACCUMULATED_TICKS = 250
-    FORGIVING_LOOK_TICKS = 50
     REFILL_DELAY_TICKS = 3
     CHIME_AFTER_TICKS = 8
     URGENT_AFTER_TICKS = 50
@@ -39,6 +38,7 @@ cdef struct Evidence:
     double shut_s
     bint index_reached
     double steady_threshold_ticks
+    Cause risk_cause
     double speed_kmh
 
 cdef struct PolicySettings:
@@ -51,9 +51,7 @@ cdef struct PolicyState:
     int64_t counted_until_tick
     uint8_t away_ticks_at[WINDOW_TICKS]
     int away_ticks_in_window
-    bint accumulation_warned
     int drained_ticks
-    int road_ticks
     int warned_ticks
     int quiet_ticks
     Stage stage
@@ -76,15 +74,17 @@ cdef inline int newly_away_ticks(PolicyState* p, const Evidence* e) noexcept nog
 
 
 cdef inline bint has_accumulated(PolicyState* p, int away_ticks) noexcept nogil:
-    """Ten seconds away within thirty. Once that has warned, a good look at the road clears it."""
-    cdef int slot = p.tick % WINDOW_TICKS
-    p.away_ticks_in_window += away_ticks - p.away_ticks_at[slot]
-    p.away_ticks_at[slot] = away_ticks
-    if p.accumulation_warned and p.road_ticks >= FORGIVING_LOOK_TICKS:
+    """Ten seconds away within thirty. A chime starts the sum afresh, or every glance would warn."""
+    cdef int slot
+    if p.stage >= Stage.CHIME:
         for slot in range(WINDOW_TICKS):
             p.away_ticks_at[slot] = 0
-        p.away_ticks_in_window, p.accumulation_warned = 0, False
-    return away_ticks > 0 and p.away_ticks_in_window >= ACCUMULATED_TICKS
+        p.away_ticks_in_window = 0
+        return False
+    slot = p.tick % WINDOW_TICKS
+    p.away_ticks_in_window += away_ticks - p.away_ticks_at[slot]
+    p.away_ticks_at[slot] = away_ticks
+    return p.away_ticks_in_window >= ACCUMULATED_TICKS
 
 
 cdef inline Cause default_cause(PolicyState* p, const Evidence* e) noexcept nogil:
@@ -110,18 +110,17 @@ cdef inline Cause default_cause(PolicyState* p, const Evidence* e) noexcept nogi
         return Cause.EYES_CLOSED
     if not e.surely_away:
         return Cause.NONE
+    if e.risk_cause != Cause.NONE:
+        return e.risk_cause
     if e.glance_ticks >= ceiling or (e.index_reached and e.glance_ticks >= soonest_ticks):
         return Cause.EYES_CLOSED if e.zone == Zone.CLOSED else Cause.LONG_GLANCE
-    if accumulated:
-        p.accumulation_warned = True
-        return Cause.ACCUMULATED_GLANCES
-    return Cause.NONE
+    return Cause.ACCUMULATED_GLANCES if accumulated else Cause.NONE
 
 
 cdef inline Cause attend_cause(PolicyState* p, const Evidence* e, int buffer_ticks) noexcept nogil:
     cdef int away_ticks = newly_away_ticks(p, e)
     p.drained_ticks = min(p.drained_ticks + away_ticks, buffer_ticks)
-    if p.road_ticks > 0 and p.tick - p.counted_until_tick >= REFILL_DELAY_TICKS:
+    if e.on_road and p.tick - p.counted_until_tick >= REFILL_DELAY_TICKS:
         p.drained_ticks = max(p.drained_ticks - 1, 0)
     if away_ticks == 0 or p.drained_ticks < buffer_ticks:
         return Cause.NONE
@@ -141,8 +140,8 @@ cdef inline void set_stage(
         return
     if p.stage == Stage.SILENT:
         p.cause = demanded
-    # A lamp is of no use to shut eyes.
-    if not staged or demanded == Cause.EYES_CLOSED:
+    # Only a long glance starts with the lamp alone. The other causes cannot wait to be heard.
+    if not staged or demanded not in (Cause.NONE, Cause.LONG_GLANCE):
         p.warned_ticks = max(p.warned_ticks, <int>CHIME_AFTER_TICKS)
     if staged and p.warned_ticks >= URGENT_AFTER_TICKS:
         p.stage = Stage.URGENT
@@ -158,7 +157,6 @@ cdef inline void decide(
     cdef Cause cause = Cause.NONE
     cdef bint staged = settings.rule == DEFAULT_RULE
     p.tick += 1
-    p.road_ticks = min(p.road_ticks + 1, <int>WINDOW_TICKS) if e.on_road else 0
     p.threshold_ticks = settings.timer_ticks
     if settings.rule == DEFAULT_RULE:
         cause = default_cause(p, e)

@@ -9,6 +9,7 @@ from pathlib import Path
 from cython_core.gaze_model import GazeModel
 from cython_core.limits import require_within
 from cython_core.parameters import ModelParameters, SensorVariance
+from cython_core.risk_model import RiskModel
 from edge.supervisor.driving import require_fit_for_car
 from edge.supervisor.model import Model, load_model
 from firmware_bridge.errors import InputError
@@ -36,6 +37,7 @@ class Profile(ModelParameters):
 
     warning: WarningSettings = WarningSettings()
     gaze: GazeModel = GazeModel()
+    risk: RiskModel = RiskModel()
     displays: dict[str, SensorVariance] = field(default_factory=dict, hash=False)
     supervisor: Model | None = field(default=None, hash=False, repr=False)
 

@@ -3,8 +3,10 @@ from libc.stdint cimport int64_t
 from cython_core.controller cimport Controller
 from cython_core.gaze cimport Gaze, GazeSettings
 from cython_core.lane_filter cimport LaneFilter
+from cython_core.lead_tracker cimport LeadTracker
 from cython_core.model cimport Situation, Status, Symmetric
 from cython_core.readings cimport Readings, SignalLimits
+from cython_core.risk cimport RiskSettings
 from cython_core.samples cimport SIGNAL_COUNT, Sample
 from cython_core.speed_filter cimport SpeedFilter
 from cython_core.steer_gain cimport SteerGain
@@ -22,10 +24,12 @@ cdef struct State:
     SpeedFilter speed
     SteerGain steering
     LaneFilter lane
+    LeadTracker leads
     Gaze gaze
     Situation situation
     Status solver_status
     double stay_probability
+    Symmetric belief
     PolicyState policy
     Supervision supervision
 
@@ -36,6 +40,7 @@ cdef class Monitor:
     cdef double profile_gain_per_m
     cdef SignalLimits limits[<int>SIGNAL_COUNT]
     cdef GazeSettings gaze_settings
+    cdef RiskSettings risk_settings
     cdef PolicySettings policy_settings
     cdef State state
     cdef State fresh_state
@@ -44,12 +49,17 @@ cdef class Monitor:
         self, int64_t now_ns, const Sample* samples, Py_ssize_t count, DecisionRecord* decision
     ) noexcept nogil
     cdef int follow_clock(self, int64_t now_ns) noexcept nogil
-    cdef void take_samples(
+    cdef void take_tracker_frames(
         self, int64_t now_ns, const Sample* samples, Py_ssize_t count
     ) noexcept nogil
-    cdef void estimate_vehicle(self, int64_t now_ns) noexcept nogil
+    cdef void estimate_vehicle(
+        self, int64_t now_ns, const Sample* samples, Py_ssize_t count
+    ) noexcept nogil
     cdef void solve(self) noexcept nogil
     cdef double weigh_evidence(self, int64_t now_ns, Evidence* evidence) noexcept nogil
+    cdef void weigh_risk(
+        self, int64_t now_ns, Evidence* evidence, DecisionRecord* decision
+    ) noexcept nogil
     cdef void report(
         self, int64_t now_ns, const Evidence* evidence, DecisionRecord* decision
     ) noexcept nogil

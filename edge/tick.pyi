@@ -6,6 +6,7 @@ from typing_extensions import Buffer
 
 from cython_core.controller import Controller
 from cython_core.gaze_model import GazeModel
+from cython_core.risk_model import RiskModel
 from cython_core.samples import Signal
 from cython_core.tables import Tables
 from edge.decision import Decision
@@ -18,6 +19,7 @@ class Monitor:
         cls,
         tables: Tables,
         gaze_model: GazeModel,
+        risk_model: RiskModel,
         rule: int,
         timer_s: float,
         timeouts_s: Mapping[Signal, float],

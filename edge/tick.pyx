@@ -2,7 +2,7 @@
 
 cimport cython
 from cpython.buffer cimport PyBUF_SIMPLE, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
-from libc.math cimport M_PI, NAN, isnan, round
+from libc.math cimport M_PI, NAN, isnan, round, sqrt
 from libc.stdint cimport uint64_t
 from libc.string cimport memset
 
@@ -15,13 +15,15 @@ from cython_core.glance_filter cimport (
 )
 from cython_core.kalman cimport steady_on_road
 from cython_core.lane_filter cimport start_lane, update_lane
+from cython_core.lead_tracker cimport Track, update_lead
 from cython_core.model cimport clamp, step_s
 from cython_core.readings cimport forget_readings, reading, take_sample
+from cython_core.risk cimport Risk, assess_risk
 from cython_core.samples cimport Indicator, Signal, Zone
 from cython_core.speed_filter cimport update_speed
 from cython_core.steer_gain cimport learn_steer_gain, read_steer_gain, start_steer_gain
 from cython_core.straight_ahead cimport start_straight_ahead
-from edge.decision cimport Decision, Fault
+from edge.decision cimport Cause, Decision, Fault
 from edge.policy cimport Rule, decide
 from edge.supervisor.supervision cimport supervise
 
@@ -57,12 +59,13 @@ cdef class Monitor:
     """Made by `edge.monitor.create_monitor`."""
 
     def __cinit__(
-        self, Tables tables not None, gaze_model, int rule, double timer_s, timeouts_s,
-        bint learn_straight_ahead, Controller supervisor,
+        self, Tables tables not None, gaze_model, risk_model, int rule, double timer_s,
+        timeouts_s, bint learn_straight_ahead, Controller supervisor,
     ):
         self.tables, self.supervisor = tables, supervisor
         self.profile_gain_per_m = tables.solver.parameters.steer_gain
         self.policy_settings = PolicySettings(<Rule>rule, <int>round(timer_s / step_s()))
+        self.risk_settings = vars(risk_model)
         for signal, kind in KINDS.items():
             self.limits[<int>signal] = SignalLimits(
                 kind.low, kind.high, int(timeouts_s.get(signal, kind.timeout_s) * 1e9),
@@ -141,21 +144,19 @@ cdef class Monitor:
         cdef State* state = &self.state
         cdef Evidence evidence
         cdef int elapsed_ticks = self.follow_clock(now_ns), _
-        cdef double last_speed_mps = state.situation.speed_mps
-        cdef Symmetric on_road = steady_on_road(&self.tables.solver.model, last_speed_mps)
+        self.estimate_vehicle(now_ns, samples, count)
+        cdef double speed_mps = state.situation.speed_mps
+        cdef Symmetric on_road = steady_on_road(&self.tables.solver.model, speed_mps)
         for _ in range(elapsed_ticks):
             age_hypotheses(
-                &state.gaze.glances, &self.tables.solver.model, on_road, last_speed_mps,
+                &state.gaze.glances, &self.tables.solver.model, on_road, speed_mps,
                 state.stay_probability,
             )
-        self.take_samples(now_ns, samples, count)
-        self.estimate_vehicle(now_ns)
-        finish_gaze_tick(
-            &state.gaze, &self.gaze_settings, state.situation.speed_mps >= LEARNING_SPEED_MPS,
-            now_ns,
-        )
+        self.take_tracker_frames(now_ns, samples, count)
+        finish_gaze_tick(&state.gaze, &self.gaze_settings, speed_mps >= LEARNING_SPEED_MPS, now_ns)
         self.solve()
         decision.warning_index = self.weigh_evidence(now_ns, &evidence)
+        self.weigh_risk(now_ns, &evidence, decision)
         for _ in range(elapsed_ticks):
             decide(&state.policy, &self.policy_settings, &evidence)
         self.report(now_ns, &evidence, decision)
@@ -174,35 +175,31 @@ cdef class Monitor:
             return max(<int>(ticks + 0.5), 1)
         state.clock_fault_ticks = SECOND_TICKS if state.started else 0
         state.started = True
-        state.speed.tracking = False
+        state.speed.tracking = state.leads.lead.alive = state.leads.candidate.alive = False
         forget_readings(&state.readings)
         start_lane(&state.lane)
         restart_gaze_clock(&state.gaze, now_ns)
         return 1
 
-    cdef void take_samples(
+    cdef void take_tracker_frames(
         self, int64_t now_ns, const Sample* samples, Py_ssize_t count
     ) noexcept nogil:
-        """A tracker frame ends where its time changes or one of its signals comes again."""
+        """A frame ends where its time changes or one of its signals comes again."""
         cdef Readings* readings = &self.state.readings
         cdef uint64_t in_frame = 0
         cdef int64_t frame_ns = 0, time_ns, signal
-        cdef bint valid
         cdef Py_ssize_t i
-        readings.arrived = 0
         for i in range(count):
             signal, time_ns = samples[i].signal, min(samples[i].time_ns, now_ns)
-            if not 0 <= signal < SIGNAL_COUNT:
+            if not from_tracker(signal):
                 continue
-            if from_tracker(signal):
-                if in_frame and (time_ns != frame_ns or in_frame >> signal & 1):
-                    take_frame(&self.state.gaze, &self.gaze_settings, readings, frame_ns)
-                    in_frame = 0
-                in_frame |= <uint64_t>1 << signal
-                frame_ns = time_ns
-            valid = take_sample(readings, &self.limits[signal], signal, time_ns, samples[i].value)
-            # The gaze moves too fast for an earlier value to stand in, as others' may.
-            if not valid and from_tracker(signal):
+            if in_frame and (time_ns != frame_ns or in_frame >> signal & 1):
+                take_frame(&self.state.gaze, &self.gaze_settings, readings, frame_ns)
+                in_frame = 0
+            in_frame |= <uint64_t>1 << signal
+            frame_ns = time_ns
+            # The gaze moves too fast for an earlier value to stand in, as other signals' may.
+            if not take_sample(readings, &self.limits[signal], signal, time_ns, samples[i].value):
                 readings.expires_ns[signal] = time_ns + self.limits[signal].timeout_ns
                 readings.value[signal] = (
                     0 if signal == Signal.GAZE_QUALITY or signal == Signal.HEAD_QUALITY else NAN
@@ -210,31 +207,49 @@ cdef class Monitor:
         if in_frame:
             take_frame(&self.state.gaze, &self.gaze_settings, readings, frame_ns)
 
-    cdef void estimate_vehicle(self, int64_t now_ns) noexcept nogil:
+    cdef void estimate_vehicle(
+        self, int64_t now_ns, const Sample* samples, Py_ssize_t count
+    ) noexcept nogil:
         cdef State* state = &self.state
+        cdef int64_t signal
+        cdef Py_ssize_t i
+        state.readings.arrived = 0
+        for i in range(count):
+            signal = samples[i].signal
+            if 0 <= signal < SIGNAL_COUNT and not from_tracker(signal):
+                take_sample(
+                    &state.readings, &self.limits[signal], signal, min(samples[i].time_ns, now_ns),
+                    samples[i].value,
+                )
         update_speed(&state.speed, &state.readings, now_ns)
         cdef double speed_mps = state.speed.speed_mps
         learn_steer_gain(&state.steering, &state.readings, speed_mps, now_ns)
-        update_lane(
-            &state.lane, &state.readings, speed_mps,
-            self.limits[<int>Signal.LANE_OFFSET].timeout_ns * 1e-9, now_ns,
-        )
+        update_lead(&state.leads, &state.readings, speed_mps, now_ns)
         if state.speed.tracking:
             state.situation = Situation(speed_mps, state.speed.acceleration_mps2, 0)
         else:
             state.situation = Situation(ASSUMED_SPEED_MPS, 0, 0)
         read_steer_gain(&state.steering, state.situation.speed_mps, self.profile_gain_per_m)
         state.situation.steer_gain_per_m = state.steering.gain_per_m
-        cdef double bend_rad = LOOK_AHEAD_S * reading(&state.readings, Signal.YAW_RATE, now_ns)
+        cdef double yaw_rate_radps = reading(&state.readings, Signal.YAW_RATE, now_ns)
+        cdef double bend_rad = LOOK_AHEAD_S * yaw_rate_radps
+        # The lane filter learns the bias that an unknown steering offset leaves in this.
+        if isnan(yaw_rate_radps):
+            yaw_rate_radps = state.steering.gain_per_m * speed_mps * reading(
+                &state.readings, Signal.STEERING_ANGLE, now_ns
+            )
+        update_lane(
+            &state.lane, &state.readings, speed_mps, yaw_rate_radps,
+            self.limits[<int>Signal.LANE_OFFSET].timeout_ns * 1e-9, now_ns,
+        )
         state.gaze.bend_deg = 0 if isnan(bend_rad) else clamp(bend_rad * (180 / M_PI), -25, 25)
 
     cdef void solve(self) noexcept nogil:
         """Runs on the road too, so that a glance's first ticks count before it is recognised."""
         cdef State* state = &self.state
         cdef double look_back = 1
-        state.solver_status = self.tables.solve(
-            &state.situation, mean_belief(&state.gaze.glances), &look_back
-        )
+        state.belief = mean_belief(&state.gaze.glances)
+        state.solver_status = self.tables.solve(&state.situation, state.belief, &look_back)
         state.stay_probability = 1 - look_back
 
     cdef double weigh_evidence(self, int64_t now_ns, Evidence* evidence) noexcept nogil:
@@ -262,9 +277,27 @@ cdef class Monitor:
                     state.situation.speed_mps, state.situation.steer_gain_per_m
                 ) / step_s()
             ),
+            risk_cause=Cause.NONE,
             speed_kmh=state.situation.speed_mps * 3.6,
         )
         return NAN if zone == Zone.UNKNOWN else glance.warning_index
+
+    cdef void weigh_risk(
+        self, int64_t now_ns, Evidence* evidence, DecisionRecord* decision
+    ) noexcept nogil:
+        cdef const State* state = &self.state
+        cdef Risk risk = Risk(NAN, NAN)
+        if evidence.zone != Zone.UNKNOWN:
+            risk = assess_risk(
+                &self.risk_settings, evidence.zone, evidence.glance_ticks * step_s(), &state.lane,
+                state.speed.speed_mps * sqrt(state.belief.hh),
+                reading(&state.readings, Signal.INDICATOR, now_ns), &state.leads.lead,
+            )
+        if risk.headway > self.risk_settings.headway_chance:
+            evidence.risk_cause = Cause.HEADWAY
+        elif risk.lane > self.risk_settings.lane_chance:
+            evidence.risk_cause = Cause.LANE_DEPARTURE
+        decision.lane_risk, decision.headway_risk = risk.lane, risk.headway
 
     cdef void report(
         self, int64_t now_ns, const Evidence* evidence, DecisionRecord* decision
@@ -272,6 +305,7 @@ cdef class Monitor:
         cdef const State* state = &self.state
         cdef const Gaze* gaze = &state.gaze
         cdef const double* lane = &state.lane.estimate.mean[0]
+        cdef const Track* lead = &state.leads.lead
         decision.time_ns = now_ns
         decision.faults = (
             gaze.lost << Fault.GAZE_UNAVAILABLE
@@ -300,7 +334,5 @@ cdef class Monitor:
             lane[1] / state.speed.speed_mps
             if state.lane.tracking and state.speed.speed_mps > 1 else NAN
         )
-        decision.lead_distance_m = reading(&state.readings, Signal.LEAD_DISTANCE, now_ns)
-        decision.lead_relative_speed_mps = reading(
-            &state.readings, Signal.LEAD_RELATIVE_SPEED, now_ns
-        )
+        decision.lead_distance_m = lead.estimate.mean[0] if lead.alive else NAN
+        decision.lead_relative_speed_mps = lead.estimate.mean[1] if lead.alive else NAN

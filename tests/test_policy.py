@@ -32,14 +32,18 @@ def test_agb_warns_at_the_models_threshold(profile, speed_kmh, rate_hz):
     assert drive.starts_s(Policy.AGB, profile) == [near(5 + threshold_s, within_s)]
 
 
+def test_a_glance_that_starts_with_the_drive_has_the_same_threshold():
+    assert Drive(10, 80, [(0, 5)]).starts_s(Policy.AGB) == [near(2.72)]
+
+
 def test_agb_carries_the_belief_at_the_speeds_really_driven():
     drive = Drive(20, glances=[(5, 10)])
     braking_kmh = np.clip(100 - 14.4 * (drive.times_s - 4), 60, 100)
     decisions = drive.set(Signal.SPEED, braking_kmh / 3.6).decide(Policy.AGB)
     solver, survival = Solver(load_profile()), 1
-    yy, yh, hh = solver.belief(decisions["speed_mps"][124])
-    for before, now, after in zip(*(decisions[124 + n : 224 + n] for n in range(3)), strict=True):
-        travel_m = 0.04 * float(before["speed_mps"])
+    yy, yh, hh = solver.belief(decisions["speed_mps"][125])
+    for now, after in zip(decisions[125:225], decisions[126:226], strict=True):
+        travel_m = 0.04 * float(now["speed_mps"])
         yy, yh, hh = yy + 2 * travel_m * yh + travel_m**2 * hh + 1e-5, yh + travel_m * hh, hh + 1e-7
         situation = now["speed_mps"], now["acceleration_mps2"], 0.02
         survival *= 1 - solver.return_probability(*situation, (yy, yh, hh))
@@ -115,10 +119,10 @@ def test_less_than_ten_seconds_within_thirty_does_not_warn():
     assert Drive(120, 60, [(start_s, 1.6) for start_s in range(5, 115, 5)]).warnings() == []
 
 
-def test_a_good_look_at_the_road_after_the_warning_clears_the_sum():
-    glances = [(5 + 2 * n, 1.6) for n in range(7)]
-    assert len(Drive(30, 60, [*glances, (19.6, 1)]).warnings()) == 2
-    assert len(Drive(30, 60, [*glances, (21, 1)]).warnings()) == 1
+def test_the_sum_chimes_at_once_and_starts_afresh():
+    decisions = Drive(36, 60, [(5 + 2 * n, 1.6) for n in range(15)]).decide()
+    chimes = spans_s(decisions["stage"] == Stage.CHIME)
+    assert [start_s for start_s, _ in chimes] == [near(17.4), near(31.4)]
 
 
 @pytest.mark.parametrize("zone", [Zone.MIRROR, Zone.CLUSTER])

@@ -73,7 +73,7 @@ def test_bad_files_name_the_cause(load, text, message):
         load(text)
 
 
-@given(gain=st.floats(allow_nan=False), name=st.text().filter(lambda text: "\0" not in text) | st.just("x = 1,5"))
+@given(st.floats(allow_nan=False), st.just("x = 1,5") | st.text().filter(lambda t: "\0" not in t))
 def test_written_settings_read_back(load, gain, name):
     settings = Example(gain, name, from_=(name, "b"), weights={Zone.CABIN: 2.0})
     assert load(to_toml(to_table(settings))) == settings
