@@ -6,6 +6,7 @@ a one-line summary first, an example last.
 """
 
 import argparse
+import io
 import json
 import os
 import sys
@@ -14,7 +15,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import NoReturn
 
-from firmware_bridge.errors import InputError
+from firmware_bridge.errors import InputError, printable
 
 PACKAGES = ("edge", "calibration", "hil")
 SUCCESS, FAILED_CHECK, BAD_INPUT, INTERRUPTED, BROKEN_PIPE = 0, 1, 2, 130, 141
@@ -35,6 +36,8 @@ def print_json(value: object) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return _dispatch(sys.argv[1:] if argv is None else list(argv))
     except InputError as error:
@@ -48,7 +51,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         message = f"this needs {error.name}, which the lab extra brings: pip install '.[lab]'"
     except KeyboardInterrupt:
         return INTERRUPTED
-    print("eyesup:", " ".join(message.splitlines()), file=sys.stderr)
+    print("eyesup:", printable(message), file=sys.stderr)
     return BAD_INPUT
 
 

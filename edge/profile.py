@@ -12,9 +12,9 @@ from cython_core.parameters import ModelParameters, SensorVariance
 from cython_core.risk_model import RiskModel
 from edge.supervisor.driving import require_fit_for_car
 from edge.supervisor.model import Model, load_model
-from firmware_bridge.errors import InputError
+from firmware_bridge.errors import InputError, printable
 from firmware_bridge.files import atomic_write
-from firmware_bridge.settings import load_settings, to_table, to_toml
+from firmware_bridge.settings import load_settings, read_toml, to_table, to_toml
 
 FORMAT_VERSION = 1
 BUILT_IN = ("motorway", "test-track", "thesis")
@@ -63,12 +63,14 @@ def load_profile(source: str | Path | None = None, supervisor: Path | None = Non
         return _built_in(name.lower())
     if not Path(name).exists():
         raise InputError(f"{name}: no such file, nor a built-in profile ({', '.join(BUILT_IN)})")
+    if not read_toml(Path(name)):
+        raise InputError(f"{name}: is empty; a profile needs at least one key")
     return load_settings(Profile, Path(name), version=FORMAT_VERSION, base=_built_in(DEFAULT))
 
 
 def save_profile(profile: Profile, path: Path, comment: str = "") -> None:
     """Write every value, so that the file does not depend on a release's defaults."""
-    heading = "".join(f"# {_printable(line)}\n" for line in comment.splitlines())
+    heading = "".join(f"# {printable(line)}\n" for line in comment.splitlines())
     with atomic_write(path) as file:
         file.write((heading + to_toml({"format": FORMAT_VERSION, **to_table(profile)})).encode())
 
@@ -82,7 +84,3 @@ def profile_digest(profile: Profile) -> bytes:
 @cache
 def _built_in(name: str) -> Profile:
     return load_settings(Profile, Path(__file__).with_name("profiles") / f"{name}.toml")
-
-
-def _printable(line: str) -> str:
-    return "".join(character if character.isprintable() else " " for character in line)

@@ -14,3 +14,8 @@ def suggest(word: str, known: Iterable[str]) -> str:
     choices = list(known)
     nearest = difflib.get_close_matches(word, choices, n=1)
     return f"did you mean {nearest[0]}?" if nearest else f"expected one of {', '.join(choices)}"
+
+
+def printable(text: str) -> str:
+    """Users' text on one line, without the control characters that would steer a terminal."""
+    return "".join(character if character.isprintable() else " " for character in text)

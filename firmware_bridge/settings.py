@@ -44,7 +44,7 @@ def load_settings(
     table = read_toml(path)
     for key in [key for key in table if key.lower() == "format"]:
         stated = table.pop(key)
-        if type(stated) is not int or not 1 <= stated <= version:
+        if not 1 <= _Place(path, key).scalar(int, stated) <= version:
             raise InputError(f"{path}: format: is {stated!r}; this release reads up to {version}")
     return from_table(schema, table, path, base=base)
 
@@ -102,7 +102,7 @@ def to_toml(table: Mapping[str, Any], heading: str = "") -> str:
     values = [
         f"{_toml_key(k)} = {_toml_value(v)}\n" for k, v in table.items() if not isinstance(v, dict)
     ]
-    text = (f"\n[{heading}]\n" if heading and values else "") + "".join(values)
+    text = (f"\n[{heading}]\n" if heading and (values or not table) else "") + "".join(values)
     for key, value in table.items():
         if isinstance(value, dict):
             text += to_toml(value, f"{heading}.{_toml_key(key)}".lstrip("."))

@@ -33,6 +33,8 @@ def test_a_saved_profile_reads_back_with_its_digest(tmp_path):
         ("[reward]\nswitch = 3.5", "reward: switch is 3.5"),
         ("[on_road_variance]\noffset = inf", "must be finite"),
         ("[gaze.zones.road]\npitch_deg = [-40, 10]", "at most 25 degrees down"),
+        ("# nothing", "is empty"),
+        ('format = "1"', "format: expected a whole number"),
         ("[warning]\nindex = 1", "warning: index"),
     ],
 )

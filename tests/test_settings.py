@@ -1,4 +1,5 @@
 import math
+import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -77,6 +78,10 @@ def test_bad_files_name_the_cause(load, text, message):
 def test_written_settings_read_back(load, gain, name):
     settings = Example(gain, name, from_=(name, "b"), weights={Zone.CABIN: 2.0})
     assert load(to_toml(to_table(settings))) == settings
+
+
+def test_an_empty_table_is_written_too():
+    assert tomllib.loads(to_toml({"outputs": {"sound": {}}})) == {"outputs": {"sound": {}}}
 
 
 def test_a_failed_write_leaves_the_old_file_alone(tmp_path):

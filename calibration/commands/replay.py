@@ -22,7 +22,7 @@ from edge.recording.reader import is_recording
 from edge.replay_job import Choices, ReplayJob
 from edge.tick_table import write_ticks
 from firmware_bridge.canbus.plan import Plan
-from firmware_bridge.errors import InputError
+from firmware_bridge.errors import InputError, printable
 from firmware_bridge.files import refuse_overwriting
 
 _LISTED = 20
@@ -85,7 +85,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
         print_json(result)
     else:
-        print("\n".join(map(_printable, _summary(result))))
+        print("\n".join(map(printable, _summary(result))))
     return SUCCESS
 
 
@@ -158,8 +158,3 @@ def _summary(result: dict[str, Any]) -> list[str]:
     if (unlike := result["ticks_unlike_live"]) is not None:
         lines.append(f"decisions that differ from the live ones: {unlike:,}")
     return lines + [f"note: {note}" for note in result["notes"]]
-
-
-def _printable(line: str) -> str:
-    """Names from a file must not steer the terminal."""
-    return "".join(character if character.isprintable() else " " for character in line)
