@@ -118,4 +118,4 @@ class Coordinates:
 
 def _inverse(values: Floats) -> Floats:
     with np.errstate(divide="ignore"):
-        return np.reciprocal(values, dtype=float)
+        return np.asarray(1 / values)

@@ -49,7 +49,7 @@ class Reader:
     def read(self, paths: Sequence[Path], workers: Workers) -> Recorded:
         if len({path.resolve() for path in paths}) < len(paths):
             raise InputError("a file is given twice")
-        groups = _drives(paths, self.reading)
+        groups = group_into_drives(paths, self.reading)
         count = min(len(groups), 4 * workers.count)
         batches = [
             groups[i * len(groups) // count : (i + 1) * len(groups) // count] for i in range(count)
@@ -103,7 +103,7 @@ def replay_samples(monitor: Monitor, samples: Samples) -> Decisions:
     return np.concatenate(list(replay_drive(monitor, drive)))
 
 
-def _drives(paths: Sequence[Path], reading: Reading) -> list[list[Path]]:
+def group_into_drives(paths: Sequence[Path], reading: Reading) -> list[list[Path]]:
     """Each file is a drive, but one with no speed joins the file that has the speed and no gaze.
 
     Where there are several of those, it joins the one whose name starts alike, up to a dot.

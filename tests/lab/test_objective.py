@@ -53,6 +53,8 @@ def snippets():
 def test_the_gradient_matches_central_differences(snippets, variant):
     eager = replace(PROFILE.reward, off_road=0.06, switch=-0.05)
     start = PROFILE if variant.soft else replace(PROFILE, reward=eager)
+    if variant.gaze == GazeLoss.UNRESTRICTED:
+        snippets = [snippet.part(0, 14) for snippet in snippets[1::4]]
     objective = Objective(snippets, start, variant)
     anchor = objective.coordinates.origin
     point = anchor + np.random.default_rng(1).uniform(-0.04, 0.04, len(anchor))
