@@ -51,6 +51,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     for output in filter(None, [arguments.ticks, arguments.report]):
         refuse_overwriting(output, *input_paths(arguments))
+        # Vehicle files and configs name further inputs.
+        if output.suffix.lower() in (".dbc", ".toml", ".json", ".eyesup"):
+            raise InputError(f"{output}: --ticks writes CSV and --report HTML; choose such a name")
     if arguments.ticks and arguments.ticks.resolve() == (arguments.report or Path()).resolve():
         raise InputError(f"{arguments.ticks}: --ticks needs a file of its own")
     choices, plan = _choices(arguments)

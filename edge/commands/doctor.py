@@ -187,7 +187,7 @@ def _measure_gaze(
         print_json({"passed": True, "config": str(output), "labels": str(labels), **to_table(fit)})
         return SUCCESS
     for target, (yaw_deg, pitch_deg) in fit.targets_deg.items():
-        print(f"{target.replace('_', ' '):<15}{yaw_deg:6.0f} deg left{pitch_deg:6.0f} deg up")
+        print(f"{target.replace('_', ' '):<15}{yaw_deg:z6.0f} deg left{pitch_deg:z6.0f} deg up")
     if config.tracker:
         print("tracker:", ", ".join(f"{key} = {value}" for key, value in fit.tracker.items()))
     for note in fit.notes:

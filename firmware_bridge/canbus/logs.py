@@ -1,8 +1,10 @@
 """CAN logs in every format that python-can reads, plain or gzipped."""
 
+import gc
 import importlib
 import logging
 import shutil
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -36,7 +38,7 @@ def is_can_log(path: Path) -> bool:
 
 def read_frames(path: Path) -> Iterator[tuple[int, str, int, bytes]]:
     """The time in ns, channel, key and data of each data frame."""
-    with _open_messages(path) as messages, _blaming(path, lambda: "not readable as a CAN log"):
+    with _open_messages(path, lambda _: None) as messages, _blaming(path, lambda: "not readable"):
         for message in messages:
             if not (message.is_error_frame or message.is_remote_frame):
                 key = message.arbitration_id | EXTENDED * bool(message.is_extended_id)
@@ -114,7 +116,7 @@ class CanLog:
         yield
 
     def _read_others(self) -> Iterator[None]:
-        with _open_messages(self.path) as messages:
+        with _open_messages(self.path, self.notes.append) as messages:
             more = True
             while more:
                 with _blaming(self.path, lambda: f"frame {self._log.place}: not readable"):
@@ -123,7 +125,7 @@ class CanLog:
 
 
 @contextmanager
-def _open_messages(path: Path) -> Iterator[Iterator["Message"]]:
+def _open_messages(path: Path, note: Callable[[str], None]) -> Iterator[Iterator["Message"]]:
     suffix = format_suffix(path)
     if not is_can_log(path):
         raise InputError(f"{path}: not a CAN log; those end in {', '.join(SUFFIXES)} or .csv")
@@ -146,10 +148,24 @@ def _open_messages(path: Path) -> Iterator[Iterator["Message"]]:
             source = Path(copy.name)
         elif suffix in (".db", ".mf4"):
             source = path
-        with _blaming(path, lambda: f"not readable as {suffix[1:].upper()}"):
-            reader = can.io.MESSAGE_READERS[suffix](source)
+        reader = _start_reader(can.io.MESSAGE_READERS[suffix], source, path)
         stack.callback(reader.stop)
+        # python-can stops without a word where a BLF is cut.
+        if path.suffix.lower() == ".blf" and path.stat().st_size < reader.file_size:
+            note(f"is cut short, at {path.stat().st_size:,} of {reader.file_size:,} bytes")
         yield iter(reader)
+
+
+def _start_reader(reader_class: Any, source: Any, path: Path) -> Any:
+    try:
+        return reader_class(source)
+    except Exception as error:
+        cause = f"{str(error) or type(error).__name__:.200}"
+        # What asammdf leaves half built prints a traceback when it is collected.
+        hook, sys.unraisablehook = sys.unraisablehook, lambda _: None
+    gc.collect()
+    sys.unraisablehook = hook
+    raise InputError(f"{path}: not readable as {format_suffix(path)[1:].upper()}: {cause}")
 
 
 @contextmanager

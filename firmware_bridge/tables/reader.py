@@ -31,6 +31,7 @@ _COLUMNS: dict[str, int] = {
     **{column_name(signal): signal for signal in Signal},
 }
 _WORDED = {Signal.DISPLAY, *(signal for signal, kind in KINDS.items() if kind.choices)}
+_SUMMARY_WORDS = {"total", "totals", "grand total", "sum", "mean", "average"}
 _BLANK_WORDS = {"", "na", "n/a", "#n/a", "null"}
 _INVALID_WORDS = {"nan", "-nan", "inf", "-inf", "infinity", "-infinity", "invalid"}
 
@@ -81,6 +82,8 @@ def read_table(
                         f"{path}: before line {parser.line}: clip {clip!r} comes back after "
                         "another; sort the rows by clip, then time_s"
                     )
+                if clips and clip.lower() in _SUMMARY_WORDS:
+                    raise InputError(f"{path}: {clip!r} looks like a row of totals; remove it")
                 clips[clip] = None
                 if len(clips) > MOST_CLIPS:
                     raise InputError(f"{path}: has more than {MOST_CLIPS:,} clips")

@@ -9,6 +9,7 @@ import argparse
 import subprocess
 import sys
 import tempfile
+from itertools import islice, product
 from pathlib import Path
 
 from cython_core.samples import Signal
@@ -95,12 +96,13 @@ def main():
         report("RAV4 minute, saved plan", 60, log, *saved, peer=True, repeats=5)
         write_candump(folder / "short.log", frames, 10)
         report("candump, 10 min", 600, folder / "short.log", *compiled, peer=True, repeats=3)
-        for suffix in (".asc", ".blf"):
-            with can.Logger(folder / f"short{suffix}") as writer:
-                for message in can.LogReader(folder / "short.log"):
-                    writer(message)
+        for suffix, minutes in product((".asc", ".blf"), (1, 10)):
             path = folder / f"short{suffix}"
-            report(f"{suffix[1:].upper()}, 10 min", 600, path, *compiled, peer=True, repeats=3)
+            with can.Logger(path) as writer:
+                for message in islice(can.LogReader(folder / "short.log"), minutes * len(frames)):
+                    writer(message)
+            name = f"{suffix[1:].upper()}, {minutes} min"
+            report(name, 60 * minutes, path, *compiled, peer=True, repeats=3)
         for hours in (1, arguments.hours):
             write_candump(folder / "long.log", frames, 60 * hours)
             report(

@@ -169,6 +169,22 @@ def test_a_file_of_the_wrong_kind_is_refused(tmp_path, eyesup, suffix, content):
     assert path.read_bytes() == content
 
 
+def test_cut_binary_logs_say_so(tmp_path, eyesup):
+    importlib.reload(can.io.mf4)
+    for name in ("cut.blf", "cut.mf4"):
+        with can.io.MESSAGE_WRITERS[name[3:]](tmp_path / name) as writer:
+            for number in range(600):
+                writer(
+                    can.Message(
+                        1.7e9 + number, 0x100, False, data=random.Random(number).randbytes(8)
+                    )
+                )
+        content = (tmp_path / name).read_bytes()
+        (tmp_path / name).write_bytes(content[: len(content) // 2])
+    assert "is cut short" in read(tmp_path / "cut.blf")[1].notes[0]
+    assert "MF4" in eyesup.refusal("replay", tmp_path / "cut.mf4", "--vehicle", "mobileye-560")
+
+
 def test_damage_names_its_place(tmp_path):
     with pytest.raises(InputError, match=r"line 2: expected .* '\(1\) can0 100#0G'"):
         candump(tmp_path, "(0) can0 100#01\n(1) can0 100#0G\n")

@@ -82,7 +82,9 @@ def measure(eyesup, tmp_path, monkeypatch):
 
     def run(cabin, *options, exit_code=0):
         monkeypatch.setattr(doctor, "Listener", lambda *_: cabin)
-        config = car.configure("shadow = true\n" + ("" if cabin.on_can else TRACKER))
+        config = car.configure(
+            "shadow = true\n[outputs.sound]\n" + ("" if cabin.on_can else TRACKER)
+        )
         before = config.read_bytes()
         result = eyesup.json("doctor", "--config", config, "--gaze", *options, exit_code=exit_code)
         assert config.read_bytes() == before
@@ -107,6 +109,7 @@ def test_the_written_config_puts_each_look_in_its_zone(
     found = config.tracker
     assert (found.yaw_axis, found.yaw_sign, found.pitch_axis, found.pitch_sign) == axes
     assert (config.installation.driver_side, config.shadow) == (side, True)
+    assert config.outputs.sound is not None
     assert result["targets_deg"]["lap"] == pytest.approx(directions["lap"], abs=1)
 
     labels = tmp_path / "ECU-gaze-1.csv"

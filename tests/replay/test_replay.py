@@ -152,6 +152,7 @@ def test_bad_arguments(eyesup, drive_csv, tmp_path):
     before = drive_csv.read_bytes()
     for option in ("--ticks", "--report"):
         assert "also an input" in eyesup.refusal("replay", drive_csv, option, drive_csv)
+        assert "choose" in eyesup.refusal("replay", drive_csv, option, tmp_path / "car.dbc")
     assert drive_csv.read_bytes() == before
     assert "twice" in eyesup.refusal("replay", drive_csv, drive_csv)
     assert "No such file" in eyesup.refusal("replay", tmp_path / "absent.db")

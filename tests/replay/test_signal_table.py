@@ -93,6 +93,7 @@ def test_files_as_people_save_them(tmp_path, monkeypatch, variant, block):
         ("time_s,gaze_zone\n0,raod\n", "did you mean road"),
         ('time_s,display\n0,"open\n1,x\n', "line 2.*quote is left open"),
         ("time_s,speed_mps,brake\n0,1,0\n1,2", "line 3.*ends in the middle"),
+        ("clip,time_s\na,1\na,2\nTotal,3\n", "a row of totals"),
         ("clip,time_s\na,0\nb,0\na,1\n", "clip 'a' comes back"),
         ("time_s,display\n0," + "x" * 3_000_000, "over 65,536 bytes"),
         ("time_s," + "," * 300 + "\n0\n", "more than 256 columns"),
