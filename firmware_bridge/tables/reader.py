@@ -76,7 +76,7 @@ def read_table(
         clips: dict[str, None] = {}
         try:
             for samples in _parse(text, parser, header):
-                clip = _as_written(parser.clip)
+                clip = as_written(parser.clip)
                 if clip in clips and clip != next(reversed(clips)):
                     raise InputError(
                         f"{path}: before line {parser.line}: clip {clip!r} comes back after "
@@ -120,20 +120,27 @@ def _parse(text: TextIO, parser: RowParser, header: Header) -> Iterator[Samples]
             raise CellError(0, f"a quote is left open, or the row is over {LONGEST_ROW:,} bytes")
 
 
-def _find_header(text: TextIO, path: Path, ignored: Collection[str]) -> Header:
-    """The first line with a `time_s` cell. Its separator is the file's."""
+def find_header_row(
+    text: TextIO, path: Path, wanted: Collection[str], kind: str
+) -> tuple[list[str], str, int]:
+    """The names, separator and number of the first line with any of the `wanted` names."""
     for number in range(1, MOST_TITLE_LINES + 1):
         line = text.readline(LONGEST_ROW)
         for separator in sorted(_SEPARATORS, key=line.count, reverse=True):
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
             names = [_column_key(cell) for cell in cells]
-            if "time_s" in names:
-                place = f"{path}: line {number}"
-                columns = [_column(names, index, ignored, place) for index in range(len(names))]
-                return Header(names, columns, separator, number)
+            if any(name in wanted for name in names):
+                return names, separator, number
         if not line and number == 1:
             raise InputError(f"{path}: is empty")
-    raise InputError(f"{path}: not a signal table: no header with a time_s column")
+    raise InputError(f"{path}: not {kind}: no header with a {' or '.join(wanted)} column")
+
+
+def _find_header(text: TextIO, path: Path, ignored: Collection[str]) -> Header:
+    names, separator, line = find_header_row(text, path, ["time_s"], "a signal table")
+    place = f"{path}: line {line}"
+    columns = [_column(names, index, ignored, place) for index in range(len(names))]
+    return Header(names, columns, separator, line)
 
 
 def _column_key(cell: str) -> str:
@@ -166,7 +173,7 @@ def _interpret(signal: Signal, cell: str, displays: list[str]) -> float | None:
     if word in _INVALID_WORDS:
         return math.nan
     if signal == Signal.DISPLAY:
-        return _display_number(_as_written(cell), displays)
+        return _display_number(as_written(cell), displays)
     words = words_of(signal)
     if word in words:
         return words[word]
@@ -186,6 +193,6 @@ def _display_number(name: str, displays: list[str]) -> int:
     return len(displays) - 1
 
 
-def _as_written(cell: str) -> str:
+def as_written(cell: str) -> str:
     """Without the apostrophe that keeps a spreadsheet from taking the text for a formula."""
     return re.sub(r"^'(?=[=+\-@'])", "", unicodedata.normalize("NFC", cell).strip())
