@@ -30,7 +30,8 @@ class Dashboard:
         out.write(_HEADER + "\n")
 
     def show(self, now_s: float, observer: Observer) -> None:
-        ticks = observer.ticks(self._shown)
+        # The newest tick may still lack some of its frames.
+        ticks = observer.ticks(self._shown)[:-1]
         self._shown += len(ticks)
         # Until the first samples reach it, the service rightly says that it has none.
         ticks = ticks[ticks["time_ns"] > 200_000_000]

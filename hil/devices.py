@@ -61,10 +61,12 @@ class Bench(Device):
         self._allowed = {(wire, key) for wire in self.wires for key in rig.other_ids}
         self._allowed |= {(wire, key | EXTENDED) for wire, key in self._allowed}
         self._allowed |= {(rig.status_bus(plan), key) for key in rig.status_keys}
-        time.sleep(rig.listen_s)
-        for name, wire in self.wires.items():
-            for _, key, _ in wire.receive():
-                self.heard_other(name, key)
+        until_s = time.monotonic() + rig.listen_s
+        while time.monotonic() < until_s:
+            time.sleep(0.1)
+            for name, wire in self.wires.items():
+                for _, key, _ in wire.receive():
+                    self.heard_other(name, key)
         if rig.tracker:
             self.wires[TRACKER] = stack.enter_context(closing(open_tracker(rig.tracker)))
 

@@ -8,13 +8,14 @@ from dataclasses import dataclass, field
 
 from edge.monitor import TICK_NS
 from edge.service.service import Service
+from firmware_bridge.background import Worker
 from hil.devices import Device
 from hil.encoding import TRACKER, Packet
 from hil.faults.schedule import Schedule
 from hil.observer import Observer
 from hil.priority import real_time
 
-# Called a few times a second with the time since the drive's start, in s.
+# Called a few times a second, from another thread, with the seconds since the drive's start.
 Watcher = Callable[[float, Observer], None]
 
 _LISTEN_NS = 50_000_000
@@ -56,6 +57,8 @@ class Pacer:
         """In real time, from the service's next status frame on."""
         playback = self._playback
         collecting = gc.isenabled()
+        # A terminal or a log file can block for longer than a tick.
+        self._display: Worker[float] = Worker(self._show, backlog_limit=1)
         try:
             self._await_service()
             gc.disable()
@@ -67,6 +70,7 @@ class Pacer:
         except ConnectionError as error:
             playback.rig_failure = str(error)
         finally:
+            self._display.finish(5)
             if collecting:
                 gc.enable()
         playback.end_ns = self._listened_ns
@@ -104,6 +108,11 @@ class Pacer:
                 self._watcher(now_ns / 1e9, observer)
         self._playback.end_ns = self._duration_ns
         return self._playback
+
+    def _show(self, now_s: float) -> None:
+        # Without priority, this thread could be pre-empted while it holds the GIL.
+        with real_time():
+            self._watcher(now_s, self._playback.observer)
 
     def _await_service(self) -> None:
         rig = self._device.rig
@@ -165,7 +174,7 @@ class Pacer:
         self._listened_ns = now_ns
         for time_ns, key, data in self._status_frames():
             observer.take(time_ns - self._start_ns, key - self._status_keys.start, data)
-        self._watcher(now_ns / 1e9, observer)
+        self._display.offer(now_ns / 1e9)
         if ending := self._device.ending():
             raise _ServiceGoneError(f"the service {ending} at {now_ns / 1e9:.1f} s")
         if now_ns - observer.last_ns > _GIVE_UP_NS + self._device.rig.slack_s * 1e9:

@@ -4,8 +4,10 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-# Below the service's default of 50, so that the rig never delays what it measures.
-_PRIORITY = 40
+from edge.service.realtime import RealtimeSettings
+
+# Below the service's default, so that the rig never delays what it measures.
+_PRIORITY = RealtimeSettings().priority - 10
 
 
 @contextmanager

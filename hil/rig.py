@@ -47,6 +47,7 @@ class Rig:
     """A rig with `buses` is a bench. Without them it starts the service as a local process.
 
     `slack_s` is added to every time that the service is allowed, for slow or emulated devices.
+    While a bench listens, the service forgets earlier glances, which it counts for 30 s.
     """
 
     name: str = "local"
@@ -64,7 +65,7 @@ class Rig:
     service: LocalService = LocalService()
     buses: dict[str, CanSettings] = field(default_factory=dict)
     tracker: TrackerSettings | None = None
-    listen_s: float = 2
+    listen_s: float = 30
     other_ids: tuple[int, ...] = ()
     faults: dict[Kind, Commands] = field(default_factory=dict)
 

@@ -4,7 +4,7 @@ import heapq
 import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import chain, takewhile
+from itertools import chain, islice, takewhile
 from operator import itemgetter
 from pathlib import Path
 
@@ -28,6 +28,7 @@ from hil.simulation.targets import PLACES, Target
 ANGLES = {Signal.GAZE_YAW, Signal.HEAD_YAW}
 _GAZE = ANGLES | {Signal.GAZE_ZONE}
 _CHUNK_S = 10
+_SPOOL_MEMORY_BYTES = 64_000_000
 _TYPICAL_TARGETS = {
     Zone.MIRROR: Target.LEFT_MIRROR,
     Zone.WINDOW: Target.LEFT_WINDOW,
@@ -184,12 +185,14 @@ def _with_angles(samples: Samples, roaming: np.random.Generator) -> Samples:
 
 
 class Spool:
-    """Packets in a temporary file, so that making them cannot delay sending them."""
+    """Packets made beforehand, so that making them cannot delay sending them."""
 
     def __init__(self, packets: Iterable[Packet]) -> None:
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._file = tempfile.SpooledTemporaryFile(_SPOOL_MEMORY_BYTES)  # noqa: SIM115
         try:
-            self._file.writelines(map(msgpack.Packer().pack, packets))
+            packed = map(msgpack.Packer().pack, packets)
+            while block := b"".join(islice(packed, 4096)):
+                self._file.write(block)
         except BaseException:
             self._file.close()
             raise

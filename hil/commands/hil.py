@@ -13,6 +13,7 @@ import argparse
 import json
 import os
 import re
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -64,6 +65,8 @@ def run(arguments: argparse.Namespace) -> int:
         return _list(arguments.json)
     rig, scenarios = _rig(arguments), _scenarios(arguments)
     _check_outputs(arguments, rig)
+    if rig.buses and sys.stderr.isatty():
+        print(f"listening for {rig.listen_s:g} s before each scenario", file=sys.stderr)
     results = []
     for scenario in scenarios:
         results.append(run_scenario(scenario, rig, virtual=arguments.virtual, show_progress=True))

@@ -101,7 +101,7 @@ def test_on_a_terminal_the_last_line_is_rewritten(monkeypatch):
         dashboard.show(0, observer)
     _, quiet, warned, live = screen.getvalue().split("\n")
     assert ("CHIME" in quiet, "CHIME" in warned) == (False, True)
-    assert live.count("\r") == 49
+    assert live.count("\r") == 48
 
 
 class Cable:
