@@ -76,4 +76,4 @@ arm64-count: build
 	$(BIN)/python -m tests.benchmarks.arm64_instructions
 
 board-test: build
-	$(BIN)/pytest --verbose --exitfirst --durations=0 tests/board/booted.py
+	$(BIN)/pytest --verbose --exitfirst -rsP --durations=0 tests/board/booted.py

@@ -44,7 +44,8 @@ def base_system() -> Path:
             "--variant=essential",
             *(f"--dpkgopt=path-exclude=/usr/share/{name}/*" for name in UNWANTED_FOLDERS),
             "--dpkgopt=path-include=/usr/share/doc/*/copyright",
-            f"--customize-hook={forget}",
+            # As text: without root, the hook runs as a user who may not see into the checkout.
+            f"--customize-hook={forget.read_text()}",
             wrapper=_arm64_execution(),
         )
 
