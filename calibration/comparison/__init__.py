@@ -1,0 +1,1 @@
+"""Compares warning policies on drives with a list of events."""
