@@ -1,11 +1,12 @@
 """Point-based value iteration, with beliefs over the hidden state alone."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse.linalg import LinearOperator, gmres
 
 from calibration.supervisor.outcomes import Outcomes, list_outcomes
 from calibration.supervisor.tables import Floats, Indices, stored
@@ -15,8 +16,9 @@ from edge.supervisor.model import Model, Strategy
 POINTS = 16
 
 _MOST_ROUNDS = 200
-# Of the rewards' range: a round that gains less at every point is the last.
-_TOLERANCE = 1e-4
+# Of the rewards' range: a round whose plans gain less at the average point is the last.
+_TOLERANCE = 3e-5
+_SETTLED = 1e-3
 _WALKERS, _WALK_STEPS = 500, 120
 _CELLS = 6
 
@@ -34,7 +36,7 @@ def solve(
 ) -> Solved:
     """Uses at most `points` beliefs in each visible state, and plans without `unmeasured` streams.
 
-    A round plans at every point, then follows those plans until their values settle. A point only
+    A round plans at every point, then finds the value of keeping to those plans. A point only
     ever takes a better vector, so the values rise from a lower bound and the rounds end.
     """
     outcomes = list_outcomes(model, unmeasured)
@@ -54,29 +56,44 @@ def solve(
     discounted = model.discount * outcomes.transitions.transpose(0, 2, 1)
     enough = _TOLERANCE * np.ptp(outcomes.rewards)
 
-    def follow(planned: Indices) -> float:
-        followed = backups.follow(vectors @ discounted)
-        gains = np.einsum("ph,ph->p", followed - vectors, beliefs)
+    def follow(ahead: Floats) -> Floats:
+        return backups.follow(ahead @ discounted)
+
+    def take_better(offered: Floats, planned: Indices) -> float:
+        gains = np.einsum("ph,ph->p", offered - vectors, beliefs)
         better = gains >= 0
-        vectors[better], actions[better] = followed[better], planned[better]
-        return float(gains.max())
+        vectors[better], actions[better] = offered[better], planned[better]
+        return float(gains[better].sum() / len(gains))
 
     for _ in range(_MOST_ROUNDS):
         useful = _useful(vectors, visible, beliefs)
         first = np.searchsorted(visible[useful], np.arange(len(outcomes.rewards) + 1))
         planned = backups.plan(vectors @ discounted, useful, first).astype(np.intp)
-        gain = follow(planned)
-        converged = gain <= enough
-        settled = (enough / 1000 if converged else gain / 10) + 1e-12 * np.abs(vectors).max()
-        while follow(planned) > settled:
-            pass
-        if converged:
+        gain = take_better(follow(vectors), planned)
+        take_better(_settle(follow, vectors, model.discount), planned)
+        if converged := gain <= enough:
             break
 
     useful = _useful(vectors, visible, beliefs)
     strategy = _strategy(vectors[useful], actions[useful].tolist(), visible[useful])
     value = float((vectors[visible == 0] @ initial).max())
     return Solved(replace(model, strategy=strategy), value, converged)
+
+
+def _settle(follow: Callable[[Floats], Floats], start: Floats, discount: float) -> Floats:
+    """Just below the fixed point of `follow`, which is the value of keeping to the plans for ever.
+
+    `follow` is affine, so GMRES finds that in a fraction of the sweeps that repeating it takes.
+    """
+    followed = follow(start)
+
+    def shrinkage(change: Floats) -> Floats:
+        return change - (follow(start + change.reshape(start.shape)) - followed).ravel()
+
+    system = LinearOperator((start.size, start.size), shrinkage, dtype=np.float64)
+    change, _ = gmres(system, (followed - start).ravel(), rtol=_SETTLED, restart=60, maxiter=2)
+    settled = start + change.reshape(start.shape)
+    return settled + min((follow(settled) - settled).min(), 0) / (1 - discount)
 
 
 def _likely_beliefs(

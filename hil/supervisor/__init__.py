@@ -1,0 +1,1 @@
+"""Simulated operators for the supervisor to learn from and be judged on."""
