@@ -24,8 +24,8 @@ DRIVING = Model(
     rewards=(
         Reward("long_glance", ("glance",), (0.0, 0.0, 0.0, 0.0, 0.0, 1.0, 1.0), -1.0),
         Reward("visual", ("warned",), (0.0, 1.0, 0.0, 0.0), -0.02),
-        Reward("chime", ("warned",), (0.0, 0.0, 1.0, 0.0), -0.1),
-        Reward("urgent", ("warned",), (0.0, 0.0, 0.0, 1.0), -0.3),
+        Reward("chime", ("warned",), (0.0, 0.0, 1.0, 0.0), -0.05),
+        Reward("urgent", ("warned",), (0.0, 0.0, 0.0, 1.0), -0.1),
     ),
 )
 
