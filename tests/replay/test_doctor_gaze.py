@@ -109,6 +109,7 @@ def test_the_written_config_puts_each_look_in_its_zone(
     found = config.tracker
     assert (found.yaw_axis, found.yaw_sign, found.pitch_axis, found.pitch_sign) == axes
     assert (config.installation.driver_side, config.shadow) == (side, True)
+    assert config.outputs.sound is not None
     assert result["targets_deg"]["lap"] == pytest.approx(directions["lap"], abs=1)
 
     labels = tmp_path / "ECU-gaze-1.csv"

@@ -148,6 +148,16 @@ def test_an_offset_aligns_files(eyesup, drive_csv, tmp_path):
         assert "--offset" in eyesup.refusal("replay", drive_csv, late, "--offset", offset)
 
 
+def test_a_config_gives_the_vehicle_and_policy_unless_an_option_does(eyesup, car, tmp_path):
+    car('speed = { from = "MOTION.SPEED" }')
+    config, log = tmp_path / "ECU.toml", tmp_path / "drive.log"
+    config.write_text('vehicle = "car.toml"\npolicy = "eor"\n[buses.main]\nchannel = "can0"\n')
+    log.write_text("(0) can0 100#100E0000\n(1) can0 100#100E0000\n")
+    result = eyesup.json("replay", log, "--config", config)
+    assert (result["policy"], result["frames_used"]) == ("eor", 2)
+    assert eyesup.json("replay", log, "--config", config, "--policy", "AGB")["policy"] == "agb"
+
+
 def test_bad_arguments(eyesup, drive_csv, tmp_path):
     before = drive_csv.read_bytes()
     for option in ("--ticks", "--report"):
