@@ -12,7 +12,8 @@ import socket
 import sys
 from collections.abc import Generator
 from contextlib import suppress
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from edge.config import Config
 from edge.profile import Profile
@@ -22,9 +23,11 @@ from firmware_bridge.diagnostics.refusals import Refusal, RefusedError
 
 # Far above the half second that a call takes; only a hung disk gets there.
 _CALL_TIMEOUT_S = 600
+_M_MMAP_THRESHOLD, _OWN_MAPPING_BYTES = -3, 1 << 20
 
 
-class Ready(NamedTuple):
+@dataclass
+class Ready:
     """A checked bundle, with all done that would take the service more than a moment."""
 
     digest: str
@@ -32,6 +35,11 @@ class Ready(NamedTuple):
     plan: Plan
     tables: bytes
     description: dict[str, Any]
+
+    def take_tables(self) -> bytes:
+        """Once only, so that their megabytes go as soon as they have been copied."""
+        tables, self.tables = self.tables, b""
+        return tables
 
 
 class WorkerDiedError(RefusedError):
@@ -68,11 +76,19 @@ class Worker:
         self._config = config
         self._process: Job[_Process] | None = None
         self._build: str | None = None
+        # Left alone, glibc raises this limit at the first large `free`, and from then on keeps
+        # the memory of each bundle's tables.
+        with suppress(AttributeError):
+            ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, _OWN_MAPPING_BYTES)
 
-    def call(self, method: str, *arguments: object) -> Job[Any]:
+    def prepare(self) -> Job[_Process]:
+        """Start the process now, so that it loads while the caller does."""
         if self._process is None:
             self._process = Job(_Process)
-        process = self._process
+        return self._process
+
+    def call(self, method: str, *arguments: object) -> Job[Any]:
+        process = self.prepare()
         return Job(lambda: self._exchange(process, method, arguments))
 
     def steps(self, method: str, *arguments: object) -> Generator[None, None, Any]:

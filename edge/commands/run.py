@@ -47,46 +47,48 @@ def run(arguments: argparse.Namespace) -> int:
     with closing(StopRequest()) as stop, ExitStack() as stack:
         config = load_config(arguments.config)
         updater = None
-        try:
-            if config.store is None:
-                calibration = Calibration(config, load_profile(config.profile), config.load_plan())
-            else:
-                from edge.service.updater import Updater
+        if config.store is not None:
+            from edge.service.updater import Updater
 
-                updater = stack.enter_context(Updater(config, check_only=arguments.check))
-                calibration = updater.calibration
-        except InputError:
-            raise
-        except ValueError as error:
-            raise InputError(f"{arguments.config}: {error}") from None
+            updater = stack.enter_context(Updater(config, check_only=arguments.check))
         if arguments.check:
+            calibration = _calibrate(config, arguments.config, updater)
             print(f"{arguments.config}: {_summary(config, calibration)}")
             if updater is not None and updater.problem:
                 print(f"store: {updater.problem}")
         else:
-            socket_path = config.control_socket or default_socket(arguments.config)
-            _serve(config, calibration, updater, socket_path, stop, arguments.duration)
+            _serve(config, arguments.config, updater, stop, arguments.duration)
     return SUCCESS
 
 
+def _calibrate(config: Config, path: Path, updater: "Updater | None") -> Calibration:
+    try:
+        if updater is not None:
+            return updater.start()
+        return Calibration(config, load_profile(config.profile), config.load_plan())
+    except InputError:
+        raise
+    except ValueError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
 def _serve(
-    config: Config,
-    calibration: Calibration,
-    updater: "Updater | None",
-    socket_path: Path,
-    stop: StopRequest,
-    duration_s: float,
+    config: Config, path: Path, updater: "Updater | None", stop: StopRequest, duration_s: float
 ) -> None:
     with ExitStack() as stack:
         # First, so that a second copy of the service is refused before it touches a device.
+        socket_path = config.control_socket or default_socket(path)
         control = stack.enter_context(closing(ControlServer(socket_path)))
+        calibration = _calibrate(config, path, updater)
         refusals = raise_priority(config.realtime)
         journal = stack.enter_context(closing(Journal()))
         service = stack.enter_context(Service(config, calibration))
+        # Its tables must be freed when another bundle takes over.
+        del calibration
         notifier = stack.enter_context(closing(Notifier()))
         refusals += settle_memory(config.realtime)
         control.handlers = Requests(service, refusals).handlers
-        journal.say(f"running {_summary(config, calibration)}")
+        journal.say(f"running {_summary(config, service.calibration)}")
         for refusal in refusals:
             service.standing_faults |= 1 << Fault.NOT_REAL_TIME
             journal.say(f"not real-time: {refusal}")

@@ -37,6 +37,7 @@ class Switcher:
         assert config.store is not None
         self.standstill = Standstill()
         self.worker = Worker(config)
+        self.worker.prepare()
         self.slots = Slots()
         self.running: str | None = None
         self.busy = False
@@ -48,7 +49,7 @@ class Switcher:
         # The bundle whose start the store has counted, and which has not yet run long enough.
         self._counted: str | None = None
         self._tried: str | None = None
-        self.first = self._start(writing=not check_only)
+        self._writing = not check_only
 
     @property
     def problem(self) -> str | None:
@@ -60,6 +61,28 @@ class Switcher:
     @property
     def faults(self) -> int:
         return (self.problem is not None) << Fault.BUNDLE_REJECTED
+
+    def start(self) -> Calibration:
+        """What to run first. It blocks, and raises ValueError for a config that cannot run."""
+        ready, writing = None, self._writing
+        # A bundle that kills the worker uses up its starts here, and the previous one runs.
+        for _ in range(MOST_STARTS + 1):
+            job = self.worker.call("choose", writing)
+            while not job.wait(1):
+                pass
+            try:
+                ready, self._failure = job.result()
+                break
+            except WorkerDiedError as error:
+                self._failure = str(error)
+                self.worker.stop()
+        self._read_slots()
+        self._note_choice(ready, counted=writing)
+        if ready is None:
+            config = self._config
+            return Calibration(config, load_profile(config.profile), fallback_plan(config))
+        self.running = ready.digest
+        return self._calibrate(ready)
 
     def keep(self) -> Steps:
         """Never ends."""
@@ -92,27 +115,6 @@ class Switcher:
         dropped = self.slots.dropped
         return self.standstill.moving and not (dropped and dropped.digest == self.running)
 
-    def _start(self, writing: bool) -> Calibration:
-        ready = None
-        # A bundle that kills the worker uses up its starts here, and the previous one runs.
-        for _ in range(MOST_STARTS + 1):
-            job = self.worker.call("choose", writing)
-            while not job.wait(1):
-                pass
-            try:
-                ready, self._failure = job.result()
-                break
-            except WorkerDiedError as error:
-                self._failure = str(error)
-                self.worker.stop()
-        self._read_slots()
-        self._note_choice(ready, counted=writing)
-        if ready is None:
-            config = self._config
-            return Calibration(config, load_profile(config.profile), fallback_plan(config))
-        self.running = ready.digest
-        return self._calibrate(ready)
-
     def _note_choice(self, ready: Ready | None, counted: bool = True) -> None:
         active = self.slots.active
         self._tried = active.digest if active else None
@@ -120,7 +122,7 @@ class Switcher:
             self._counted = ready.digest
 
     def _calibrate(self, ready: Ready) -> Calibration:
-        tables = build_tables(ready.profile, self._config.installation, ready.tables)
+        tables = build_tables(ready.profile, self._config.installation, ready.take_tables())
         return Calibration(self._config, ready.profile, ready.plan, tables, ready.description)
 
     def _alone(self, steps: Steps) -> Steps:

@@ -19,22 +19,22 @@ _TRANSPORT_TIMEOUT_S = 5
 
 
 class Updater:
-    """Make it before any thread starts. `check_only` leaves the store untouched.
+    """Make it before any link opens. `check_only` leaves the store untouched.
 
     It is also the UDS server's `Board`.
     """
 
     def __init__(self, config: Config, *, check_only: bool = False) -> None:
         self._upload, self._bus = config.upload, config.upload_bus
+        self._switcher = switcher = Switcher(config, check_only)
         if self._upload is not None:
             from firmware_bridge.diagnostics.transport import Transport
 
             self._transport = Transport(self._upload.block_frames, _TRANSPORT_TIMEOUT_S)
-        self._switcher = switcher = Switcher(config, check_only)
-        self.calibration = switcher.first
         self._keeping = switcher.keep()
         self._server = Server(self, FILE_LIMIT_BYTES)
         self.require_standstill = switcher.standstill.require
+        self.start = switcher.start
         self.verify, self.activate = switcher.verify, switcher.activate
 
     @property
@@ -46,7 +46,7 @@ class Updater:
         return self._switcher.service.faults & ~_OWN_FAULTS | self._switcher.faults
 
     def attach(self, service: Service, say: Callable[[str], None]) -> None:
-        """Call it before the first tick of a service that was made with `calibration`."""
+        """Call it before the first tick of a service that was made with the result of `start`."""
         self._switcher.service, self._switcher.say = service, say
         self._report(service)
 

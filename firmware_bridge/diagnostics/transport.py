@@ -30,8 +30,8 @@ def _import_isotp() -> Any:
 class Transport:
     """One end of a conversation. The link picks the ids, so frames are only data here.
 
-    Make the first before any thread that may import python-can. `block_frames` is how many frames
-    the other end may send unasked; 0 is any number.
+    Make the first before any link opens, which may import python-can. `block_frames` is how many
+    frames the other end may send unasked; 0 is any number.
     """
 
     def __init__(self, block_frames: int, timeout_s: float) -> None:

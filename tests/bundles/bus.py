@@ -3,13 +3,18 @@
 import select
 import socket
 import struct
+import subprocess
+import sys
 import threading
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 from cython_core.samples import Zone
+from firmware_bridge.canbus.plan import plan_to_bytes
 from firmware_bridge.canbus.sockets import pack_frame, unpack_frame
 from firmware_bridge.outputs import status
+from tests.service.car import BUS, PLAN, STATUS
+from tests.service.wires import wait_for
 
 REQUEST_ID, RESPONSE_ID = 0x6F0, 0x6F8
 STORE = '[store]\nfolder = "store"\ntrust = "keys/public.pem"\n'
@@ -23,6 +28,7 @@ class Bus:
         self.speed_mps = 0
         self.lose = lambda key, data: False
         self.frames = []
+        self.other_traffic = []
         self._listener = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         self._listener.bind(str(path))
         self._listener.listen()
@@ -54,6 +60,8 @@ class Bus:
             if time.monotonic() >= due_s and (speed_mps := self.speed_mps) is not None:
                 due_s = time.monotonic() + 0.02
                 self.send(0x100, struct.pack("<HB", round(speed_mps * 100), Zone.ROAD))
+                for frame in self.other_traffic:
+                    self.send(*frame)
             for ready in select.select([self._listener, *self._nodes], [], [], 0.01)[0]:
                 if ready is self._listener:
                     self._nodes.append(ready.accept()[0])
@@ -70,3 +78,33 @@ class Bus:
         elif not self.lose(*(frame := unpack_frame(packed))):
             self.frames.append(frame)
             self.send(*frame, sender=node)
+
+
+LINK = "--interface", "local", "--request-id", f"{REQUEST_ID:X}", "--response-id", hex(RESPONSE_ID)
+
+
+def configure(folder, text=STORE + UPLOAD, plan=PLAN):
+    """With a `plan` of None, the config names no vehicle."""
+    if plan is not None:
+        (folder / "car.plan").write_bytes(plan_to_bytes(plan))
+    path = folder / "ECU.toml"
+    path.write_text(('plan = "car.plan"\n' if plan else "") + text + STATUS + BUS)
+    return path
+
+
+@contextmanager
+def running(config, bus, launcher=("-m", "edge")):
+    """`eyesup run` as its own process, from its first few decisions on."""
+    command = [sys.executable, *launcher, "run", "--config", config]
+    bus.frames.clear()
+    with (config.parent / "log").open("w") as log, subprocess.Popen(command, stderr=log) as process:
+
+        def ready():
+            assert process.poll() is None, (config.parent / "log").read_text()
+            return len(bus.heard(status.Status)) > 3
+
+        try:
+            wait_for(ready, 60)
+            yield process
+        finally:
+            process.terminate()

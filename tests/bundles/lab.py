@@ -5,10 +5,11 @@ from functools import cache
 
 from calibration.packing import make_bundle
 from edge.bundles import keys
-from edge.bundles.bundle import bundle_digest, seal
-from edge.bundles.installer import Installer
+from edge.bundles.bundle import bundle_digest, seal, unseal
+from edge.bundles.installer import Checked, Installer
 from edge.bundles.settings import StoreSettings
 from edge.bundles.store import Store
+from edge.monitor import build_tables
 from edge.profile import load_profile
 from tests.service.car import PLAN
 
@@ -16,6 +17,11 @@ from tests.service.car import PLAN
 @cache
 def unsigned(profile="motorway"):
     return make_bundle(load_profile(profile), PLAN)
+
+
+@cache
+def tables_of(profile):
+    return bytes(build_tables(profile))
 
 
 class Lab:
@@ -40,9 +46,12 @@ class Lab:
         return Installer(StoreSettings(self.store.folder, self.trust, vehicle))
 
     def install(self, path, proven=False):
-        installer = self.installer()
-        installer.commit(installer.admit(path.read_bytes(), False), False, proven)
-        return digest(path)
+        """As an install, less its checks and with tables that all tests share."""
+        content = path.read_bytes()
+        bundle = unseal(content, self.key.public_key())
+        checked = Checked(content, digest(path), bundle, tables_of(bundle.profile), kept=False)
+        self.installer().commit(checked, False, proven)
+        return checked.digest
 
     @property
     def options(self):
