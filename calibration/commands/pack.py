@@ -29,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--profile", metavar="P", default=DEFAULT, help=f"a TOML file, or {', '.join(BUILT_IN)}"
     )
+    parser.add_argument("--supervisor", type=Path, metavar="FILE", help="a solved, learnt model")
     add_vehicle_options(parser, required=True)
     parser.add_argument("--key", type=Path, required=True, metavar="DIR", help="from `keygen`")
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="BUNDLE")
@@ -41,11 +42,12 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError(f"--note: longer than {NOTE_LIMIT} characters")
     _require_replaceable(arguments.output)
     key = load_private_key(arguments.key)
-    profile = load_profile(arguments.profile)
+    profile = load_profile(arguments.profile, arguments.supervisor)
     plan = load_plan(arguments.vehicle, dbcs_from_arguments(arguments))
     provenance = {
         "profile": Path(arguments.profile).name,
         "vehicle_file": Path(arguments.vehicle).name,
+        "model_file": arguments.supervisor.name if arguments.supervisor else "",
         "note": arguments.note,
     }
     try:

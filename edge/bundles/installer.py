@@ -53,7 +53,7 @@ class Installer:
 
     def commit(self, checked: Checked, rollback: bool, proven: bool = False) -> Slots:
         bundle, digest = checked.bundle, checked.digest
-        supervisor = getattr(bundle.profile, "supervisor", None) is not None
+        supervisor = bundle.profile.supervisor is not None
         slot = Slot(
             digest, bundle.plan.name, bundle.created_us, bundle.provenance, supervisor, proven
         )

@@ -47,7 +47,9 @@ class WorkerDiedError(RefusedError):
 
 
 class _Process:
-    def __init__(self) -> None:
+    def __init__(self, urgent: bool) -> None:
+        if not urgent:
+            _withhold_priority()
         self.socket, far_end = socket.socketpair()
         with far_end:
             far_end.set_inheritable(True)
@@ -70,25 +72,23 @@ class _Process:
 
 
 class Worker:
-    """Calls the methods of `edge.bundles.worker.Desk`, one at a time. Starts it when needed."""
+    """Calls the methods of `edge.bundles.worker.Desk`, one at a time.
+
+    Make it before the first tick. The first process starts at once, and has the service's priority
+    for one call. Later ones start when they are needed, at ordinary priority.
+    """
 
     def __init__(self, config: Config) -> None:
         self._config = config
-        self._process: Job[_Process] | None = None
+        self._process: Job[_Process] | None = Job(lambda: _Process(urgent=True))
         self._build: str | None = None
         # Left alone, glibc raises this limit at the first large `free`, and from then on keeps
         # the memory of each bundle's tables.
         with suppress(AttributeError):
             ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, _OWN_MAPPING_BYTES)
 
-    def prepare(self) -> Job[_Process]:
-        """Start the process now, so that it loads while the caller does."""
-        if self._process is None:
-            self._process = Job(_Process)
-        return self._process
-
     def call(self, method: str, *arguments: object) -> Job[Any]:
-        process = self.prepare()
+        process = self._process = self._process or Job(lambda: _Process(urgent=False))
         return Job(lambda: self._exchange(process, method, arguments))
 
     def steps(self, method: str, *arguments: object) -> Generator[None, None, Any]:
@@ -125,16 +125,19 @@ def _started(process: Job[_Process]) -> _Process:
     return process.result()
 
 
+def _withhold_priority() -> None:
+    """From the children of this thread."""
+    with suppress(AttributeError, PermissionError):
+        policy = os.sched_getscheduler(0) | os.SCHED_RESET_ON_FORK
+        os.sched_setscheduler(0, policy, os.sched_getparam(0))
+
+
 def _spawn(*arguments: str) -> int:
-    """Start Python at ordinary priority. Call it in a thread of its own.
+    """Start Python.
 
     `subprocess` and `os.posix_spawn` may hold the GIL until the child has been scheduled and has
     read its program from the card. A call through ctypes does not.
     """
-    if hasattr(os, "SCHED_RESET_ON_FORK"):
-        policy = os.sched_getscheduler(0) | os.SCHED_RESET_ON_FORK
-        with suppress(PermissionError):
-            os.sched_setscheduler(0, policy, os.sched_getparam(0))
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     words = [sys.executable, *arguments], [f"{k}={v}" for k, v in environment.items()]
     argv, envp = ((ctypes.c_char_p * (len(w) + 1))(*map(os.fsencode, w)) for w in words)

@@ -87,10 +87,18 @@ def serve(connection: socket.socket) -> None:
                 # At the start this is a fault of the config, and later one of the board.
                 result = error if build is None else RefusedError(Refusal.STORE_FAILED, str(error))
             connection.sendall(pickle.dumps((build or build_identity(), result)))
+            _step_back()
+
+
+def _step_back() -> None:
+    """Once the service ticks, nothing here may compete with it."""
+    with suppress(AttributeError, PermissionError):
+        os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
+    with suppress(PermissionError):
+        os.setpriority(os.PRIO_PROCESS, 0, _NICENESS)
 
 
 if __name__ == "__main__":
     # Ctrl-C reaches the whole group, and the service decides when to stop.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    os.nice(_NICENESS)
     serve(socket.socket(fileno=int(sys.argv[1])))

@@ -44,43 +44,47 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     if not arguments.duration > 0:
         raise InputError("--duration must be more than 0")
-    with closing(StopRequest()) as stop, ExitStack() as stack:
+    with closing(StopRequest()) as stop:
         config = load_config(arguments.config)
-        updater = None
-        if config.store is not None:
-            from edge.service.updater import Updater
-
-            updater = stack.enter_context(Updater(config, check_only=arguments.check))
         if arguments.check:
-            calibration = _calibrate(config, arguments.config, updater)
-            print(f"{arguments.config}: {_summary(config, calibration)}")
-            if updater is not None and updater.problem:
-                print(f"store: {updater.problem}")
+            _check(config, arguments.config)
         else:
-            _serve(config, arguments.config, updater, stop, arguments.duration)
+            _serve(config, arguments.config, stop, arguments.duration)
     return SUCCESS
 
 
-def _calibrate(config: Config, path: Path, updater: "Updater | None") -> Calibration:
+def _check(config: Config, path: Path) -> None:
+    with ExitStack() as stack:
+        calibration, updater = _calibrate(config, path, stack, check_only=True)
+        print(f"{path}: {_summary(config, calibration)}")
+        if updater is not None and updater.problem:
+            print(f"store: {updater.problem}")
+
+
+def _calibrate(
+    config: Config, path: Path, stack: ExitStack, check_only: bool = False
+) -> tuple[Calibration, "Updater | None"]:
     try:
-        if updater is not None:
-            return updater.start()
-        return Calibration(config, load_profile(config.profile), config.load_plan())
+        if config.store is None:
+            return Calibration(config, load_profile(config.profile), config.load_plan()), None
+        from edge.service.updater import Updater
+
+        updater = stack.enter_context(Updater(config, check_only=check_only))
+        return updater.start(), updater
     except InputError:
         raise
     except ValueError as error:
         raise InputError(f"{path}: {error}") from None
 
 
-def _serve(
-    config: Config, path: Path, updater: "Updater | None", stop: StopRequest, duration_s: float
-) -> None:
+def _serve(config: Config, path: Path, stop: StopRequest, duration_s: float) -> None:
     with ExitStack() as stack:
         # First, so that a second copy of the service is refused before it touches a device.
         socket_path = config.control_socket or default_socket(path)
         control = stack.enter_context(closing(ControlServer(socket_path)))
-        calibration = _calibrate(config, path, updater)
+        # Before the slow work, so that a busy boot does not put off the first decision.
         refusals = raise_priority(config.realtime)
+        calibration, updater = _calibrate(config, path, stack)
         journal = stack.enter_context(closing(Journal()))
         service = stack.enter_context(Service(config, calibration))
         # Its tables must be freed when another bundle takes over.

@@ -37,7 +37,6 @@ class Switcher:
         assert config.store is not None
         self.standstill = Standstill()
         self.worker = Worker(config)
-        self.worker.prepare()
         self.slots = Slots()
         self.running: str | None = None
         self.busy = False
@@ -60,7 +59,8 @@ class Switcher:
 
     @property
     def faults(self) -> int:
-        return (self.problem is not None) << Fault.BUNDLE_REJECTED
+        rejected = self._failure is not None or self.slots.dropped is not None
+        return rejected << Fault.BUNDLE_REJECTED | (self.running is None) << Fault.NO_BUNDLE
 
     def start(self) -> Calibration:
         """What to run first. It blocks, and raises ValueError for a config that cannot run."""

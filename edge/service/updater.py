@@ -12,7 +12,7 @@ from firmware_bridge.diagnostics.protocol import SYSTEM_NAME, Identifier
 from firmware_bridge.diagnostics.server import Server
 from firmware_bridge.errors import InputError
 
-_OWN_FAULTS = 1 << Fault.BUNDLE_REJECTED
+_OWN_FAULTS = 1 << Fault.BUNDLE_REJECTED | 1 << Fault.NO_BUNDLE
 # With the status frames, this fits a SocketCAN interface's default queue of 10.
 _MOST_FRAMES_OUT = 5
 _TRANSPORT_TIMEOUT_S = 5

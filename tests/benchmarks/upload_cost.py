@@ -17,7 +17,6 @@ from pathlib import Path
 from edge.profile import load_profile
 from firmware_bridge.canbus.vehicle import load_plan
 from firmware_bridge.outputs import status
-from hil.priority import real_time
 from tests.benchmarks.service_cost import peak_memory_mb
 from tests.bundles.bus import REQUEST_ID, RESPONSE_ID, STORE, UPLOAD, Bus, configure, running
 from tests.bundles.lab import Lab
@@ -72,8 +71,7 @@ def while_switching(folder, plan, profiles, rounds):
     lab, plans = Lab(folder), (plan, replace(plan, rules=plan.rules[::-1]))
     lab.install(lab.pack(plan=plan), proven=True)
     config = configure(folder, CONTROL + STORE + UPLOAD + RECORDER + TRACKER, plan)
-    with real_time():
-        bus = Bus(folder / "bus")
+    bus = Bus(folder / "bus")
     bus.other_traffic = [(frame.key, bytes(frame.length)) for frame in plan.frames]
     upload = "upload", "--config", config, "--key", lab.keys
     with (

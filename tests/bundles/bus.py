@@ -13,6 +13,7 @@ from cython_core.samples import Zone
 from firmware_bridge.canbus.plan import plan_to_bytes
 from firmware_bridge.canbus.sockets import pack_frame, unpack_frame
 from firmware_bridge.outputs import status
+from hil.priority import real_time
 from tests.service.car import BUS, PLAN, STATUS
 from tests.service.wires import wait_for
 
@@ -54,6 +55,7 @@ class Bus:
         for each in [self._listener, *self._nodes]:
             each.close()
 
+    @real_time()
     def _run(self):
         due_s = 0
         while self._open:

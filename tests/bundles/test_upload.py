@@ -59,7 +59,7 @@ def test_first_upload_second_upload_and_rollback(eyesup, lab, bus, upload):
     first = lab.pack("thesis")
     second = lab.pack("test-track", plan=replace(PLAN, rules=(ZONE_RULE, SPEED_RULE)))
     with running(configure(lab.folder, STORE + UPLOAD + RECORDER), bus):
-        assert has_fault(bus, Fault.BUNDLE_REJECTED)
+        assert has_fault(bus, Fault.NO_BUNDLE)
         printed = eyesup(*upload, first)
         assert f"sent {first.stat().st_size} of" in printed.err
         assert lab.digests() == [digest(first)]
@@ -72,6 +72,7 @@ def test_first_upload_second_upload_and_rollback(eyesup, lab, bus, upload):
         assert eyesup.json(*upload, "--rollback")["active"] == digest(first)
         assert lab.digests() == [digest(first), digest(second)]
         assert not has_fault(bus, Fault.BUNDLE_REJECTED)
+        assert not has_fault(bus, Fault.NO_BUNDLE)
     recording = lab.folder / "recordings/000001.eyesup"
     profiles = [part.profile for part in read_recording(recording) if isinstance(part, Setup)]
     assert profiles == [load_profile(p) for p in ("motorway", "thesis", "test-track", "thesis")]
