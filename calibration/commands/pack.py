@@ -8,6 +8,7 @@ example:
 
 import argparse
 import math
+from itertools import takewhile
 from pathlib import Path
 
 from calibration.packing import make_bundle, rehearse
@@ -20,7 +21,8 @@ from firmware_bridge.canbus.options import add_vehicle_options, dbcs_from_argume
 from firmware_bridge.canbus.vehicle import load_plan
 from firmware_bridge.diagnostics.refusals import RefusedError
 from firmware_bridge.errors import InputError
-from firmware_bridge.files import atomic_write
+from firmware_bridge.files import atomic_write, read_text
+from firmware_bridge.settings import SIZE_LIMIT_BYTES
 
 NOTE_LIMIT = 2000
 
@@ -46,6 +48,7 @@ def run(arguments: argparse.Namespace) -> int:
     plan = load_plan(arguments.vehicle, dbcs_from_arguments(arguments))
     provenance = {
         "profile": Path(arguments.profile).name,
+        "calibration": _heading(arguments.profile),
         "vehicle_file": Path(arguments.vehicle).name,
         "model_file": arguments.supervisor.name if arguments.supervisor else "",
         "note": arguments.note,
@@ -60,6 +63,15 @@ def run(arguments: argparse.Namespace) -> int:
         file.write(content)
     _report(arguments, bundle, content, default_s)
     return SUCCESS
+
+
+def _heading(profile: str) -> str:
+    """The comment at the top of a profile's file, where `calibrate` says what it was fitted to."""
+    if profile.lower() in BUILT_IN:
+        return ""
+    lines = read_text(Path(profile), SIZE_LIMIT_BYTES).splitlines()
+    comment = takewhile(lambda line: line.startswith("#"), lines)
+    return " ".join(line.lstrip("# ") for line in comment)[:NOTE_LIMIT]
 
 
 def _require_replaceable(output: Path) -> None:

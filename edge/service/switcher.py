@@ -191,7 +191,7 @@ class Switcher:
         if self._config.upload is not None:
             self.version = yield from self.worker.steps("version")
         if (digest := self._counted) is not None:
-            yield from self._judge(digest, self._trial(standing=False, abandon=False))
+            yield from self._judge(digest, self._trial(doubt_plan=False, abandon=False))
 
     def _judge(self, digest: str, trial: Steps) -> Steps:
         try:
@@ -223,10 +223,11 @@ class Switcher:
             calibration = self._calibrate(ready)
         except ValueError as error:
             raise _TrialError(Refusal.FAILED_TO_START, str(error)) from None
-        before, standing = self.service.calibration, self.standstill.standing
+        before = self.service.calibration
+        doubt_plan = self.standstill.standing and ready.plan != before.plan
         self.service.activate(calibration)
         try:
-            yield from self._trial(standing, abandon=commit is not None)
+            yield from self._trial(doubt_plan, abandon=commit is not None)
             yield from commit or ()
         except RefusedError:
             before.monitor.reset()
@@ -235,12 +236,12 @@ class Switcher:
         self.running = ready.digest
         self.say(f"running bundle {ready.digest[:12]}")
 
-    def _trial(self, standing: bool, abandon: bool) -> Steps:
-        """Where the car stood still a tick ago, the new plan must see that too.
+    def _trial(self, doubt_plan: bool, abandon: bool) -> Steps:
+        """Where the car stood still a tick ago, a new plan must see that too.
 
         One that could not would refuse every later upload, and the rollback as well.
         """
-        saw_standstill = False
+        saw_standstill = not doubt_plan
         for tick in range(1, LONGEST_TRIAL_TICKS + 1):
             yield
             if self.service.faults >> Fault.SOLVER_FAILED & 1:
@@ -248,7 +249,7 @@ class Switcher:
             saw_standstill |= self.standstill.now_mps <= STILL_MPS
             if saw_standstill and abandon:
                 self.standstill.require()
-            if tick >= TRIAL_TICKS and (saw_standstill or not standing):
+            if tick >= TRIAL_TICKS and saw_standstill:
                 return
         reason = "its plan does not show the standing car as standing; check the vehicle file"
         raise _TrialError(Refusal.FAILED_TO_START, reason)

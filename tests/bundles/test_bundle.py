@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 from edge.bundles import keys
 from edge.bundles.bundle import seal, sign_body, signed_body, unseal
 from edge.bundles.store import Store
-from edge.profile import load_profile
+from edge.profile import load_profile, save_profile
 from firmware_bridge.canbus.plan import plan_to_bytes
 from firmware_bridge.diagnostics.refusals import Refusal, RefusedError
 from tests.bundles.lab import digest, unsigned
@@ -86,6 +86,14 @@ def test_pack_prints_the_thresholds_and_install_activates_that_bundle(eyesup, pa
     assert shown["slots"]["active"]["provenance"]["note"] == "a [2Jb"
     opened = unseal(output.read_bytes(), lab.key.public_key())
     assert (opened.profile, opened.plan) == (load_profile("test-track"), PLAN)
+
+
+def test_a_bundle_says_what_its_profile_was_fitted_to(eyesup, pack, lab):
+    save_profile(load_profile(), lab.folder / "fitted.toml", "Fitted to\nthree drives.")
+    eyesup(*pack, "--profile", lab.folder / "fitted.toml", "-o", lab.folder / "out")
+    provenance = unseal((lab.folder / "out").read_bytes(), lab.key.public_key()).provenance
+    assert provenance["profile"] == "fitted.toml"
+    assert provenance["calibration"] == "Fitted to three drives."
 
 
 def test_pack_replaces_only_a_bundle(eyesup, pack, lab):
