@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from calibration.preparation.files import _drives as group_into_drives
+from calibration.preparation.files import group_into_drives
 from calibration.supervisor.fitting import Log
 from edge.decision import Fault
 from edge.drives import Reading, read_drives
@@ -40,7 +40,7 @@ def log_of(stretches: Iterable[Decisions]) -> Log:
     """A step for each second in which the car moved and the gaze was known."""
     packed = [part["observation"][part["observation"] != 0] for part in stretches]
     steps = np.concatenate([np.zeros(0, np.uint32), *packed])
-    return (steps[:, None] >> _SHIFTS & 15).astype(np.int8) - np.int8(1)
+    return np.asarray(steps[:, None] >> _SHIFTS & 15, np.int8) - 1
 
 
 def _recorded_logs(path: Path, reading: Reading) -> Iterator[Log]:

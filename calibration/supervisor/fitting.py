@@ -102,7 +102,9 @@ class Corpus:
             estimate(layout.counts(k, self.frequencies[:, None]), prior_steps)
             for k in range(len(layout.places))
         )
-        return Parameters(np.ones(1), np.ones(layout.model.table_shape(layout.model.hidden)), tables)
+        return Parameters(
+            np.ones(1), np.ones(layout.model.table_shape(layout.model.hidden)), tables
+        )
 
     def log_likelihoods(self, parameters: Parameters) -> Floats:
         """Of each log, given its actions."""

@@ -53,7 +53,9 @@ def learn(
     random, lasting = np.random.default_rng(seed), method == "types"
     corpus = Corpus(structure, logs)
     if method == "mdp" or states:
-        *_, parameters = _grow(corpus, 1 if method == "mdp" else states or 1, prior_steps, lasting, random)
+        *_, parameters = _grow(
+            corpus, 1 if method == "mdp" else states or 1, prior_steps, lasting, random
+        )
         return Learnt(parameters.into(structure), [])
     training, held_out = _hold_out(structure, logs, random)
     candidates, fits = [], []

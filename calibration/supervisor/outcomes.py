@@ -43,7 +43,9 @@ def list_outcomes(model: Model, unmeasured: Collection[str] = ()) -> Outcomes:
         telling = states > 1 and HIDDEN in variable.parents and variable.name not in unmeasured
         if telling or not variable.optional:
             _require_room(likelihoods.size * len(variable.levels))
-            chances = table.reshape(-1, len(variable.levels))[places(model, variable.parents, slots)]
+            chances = table.reshape(-1, len(variable.levels))[
+                places(model, variable.parents, slots)
+            ]
             joint = likelihoods[:, :, None] * chances
             rows, levels = np.nonzero((joint > NEGLIGIBLE).any(1))
             pairs, slots, likelihoods = pairs[rows], slots[rows], joint[rows, :, levels]

@@ -54,7 +54,7 @@ def solve(
     vectors = np.full_like(beliefs, outcomes.rewards.min() / (1 - model.discount))
     actions = np.zeros(len(beliefs), np.intc)
     discounted = model.discount * outcomes.transitions.transpose(0, 2, 1)
-    enough = _TOLERANCE * np.ptp(outcomes.rewards)
+    enough = _TOLERANCE * float(np.ptp(outcomes.rewards))
 
     def follow(ahead: Floats) -> Floats:
         return backups.follow(ahead @ discounted)
@@ -159,4 +159,6 @@ def _strategy(vectors: Floats, actions: list[int], visible: Indices) -> Strategy
         for span in _spans(visible)
     ]
     rows = [row for span in kept for row in span]
-    return Strategy(tuple(map(len, kept)), tuple(actions[row] for row in rows), stored(vectors[rows]))
+    return Strategy(
+        tuple(map(len, kept)), tuple(actions[row] for row in rows), stored(vectors[rows])
+    )

@@ -104,8 +104,8 @@ def _learn(arguments: argparse.Namespace) -> int:
     seconds = sum(map(len, logs))
     if seconds < FEWEST_SECONDS:
         raise InputError(
-            f"{arguments.files[0]}: the drives have {seconds} s with known gaze, heard warnings and "
-            f"20 km/h or more; learning needs at least {FEWEST_SECONDS} s"
+            f"{arguments.files[0]}: the drives have {seconds} s with known gaze, heard warnings "
+            f"and 20 km/h or more; learning needs at least {FEWEST_SECONDS} s"
         )
     tries = _count_tries(logs)
     if not any(tries.values()):
@@ -117,7 +117,9 @@ def _learn(arguments: argparse.Namespace) -> int:
         if count < FEWEST_TRIES:
             reading.note(f"{name} was tried in only {count} glances, so its effect is uncertain")
     model, scores = learn(
-        replace(DRIVING, origin=f"{arguments.method}, from {len(logs)} drives of {seconds} s in all"),
+        replace(
+            DRIVING, origin=f"{arguments.method}, from {len(logs)} drives of {seconds} s in all"
+        ),
         logs,
         arguments.method,
         states=arguments.states,
@@ -145,7 +147,9 @@ def _count_tries(logs: list[Log]) -> dict[str, int]:
     """How often each intervention was armed while a glance was running."""
     glance = 1 + [variable.name for variable in DRIVING.variables].index("glance")
     armed = np.concatenate([log[1:, 0][log[:-1, glance] > 0] for log in logs])
-    return {name: int((armed == level).sum()) for level, name in enumerate(DRIVING.actions) if level}
+    return {
+        name: int((armed == level).sum()) for level, name in enumerate(DRIVING.actions) if level
+    }
 
 
 def _print_learnt(path: Path, result: dict[str, Any]) -> None:

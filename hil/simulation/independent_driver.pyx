@@ -110,7 +110,7 @@ cdef class ScriptedDriver(TwoPointDriver):
 
 @cython.final
 cdef class IndependentDriver(TwoPointDriver):
-    cdef double tasks_per_s, glance_median_s, heed, task_median_s, glance_spread, absorbed_factor
+    cdef double tasks_per_s, glance_median_s, heed
     cdef bint changes_lanes
     cdef int task_target, last_stage, lane
     cdef double look_until_s, task_until_s, next_lane_change_s, lane_change_from, nagged_s
@@ -120,8 +120,7 @@ cdef class IndependentDriver(TwoPointDriver):
         TwoPointDriver.__init__(self, world, noise, habits.reaction_s)
         self.tasks_per_s = habits.tasks_per_hour / 3600
         self.glance_median_s, self.heed = habits.glance_median_s, habits.heed
-        self.task_median_s, self.glance_spread = habits.task_median_s, habits.glance_spread
-        self.absorbed_factor, self.changes_lanes = habits.absorbed_factor, changes_lanes
+        self.changes_lanes = changes_lanes
         self.head_share = noise.uniform(0.45, 0.8)
         self.look_until_s = noise.uniform(3, 10)
         self.next_lane_change_s = noise.uniform(30, 180)
@@ -147,7 +146,7 @@ cdef class IndependentDriver(TwoPointDriver):
             if luck < self.tasks_per_s * STEP_S:
                 self.task = LIGHT_TASK
                 self.task_target = TASKS[<int>self.noise.uniform(0, len(TASKS) - 1e-9)]
-                self.task_until_s = now_s + self.noise.lognormal(self.task_median_s, 0.6)
+                self.task_until_s = now_s + self.noise.lognormal(22, 0.6)
                 if self.target == ROAD:
                     self.look_until_s = fmin(self.look_until_s, now_s + 1)
         elif now_s >= self.task_until_s:
@@ -198,9 +197,9 @@ cdef class IndependentDriver(TwoPointDriver):
             for_s = noise.lognormal(0.62, 0.38)
         else:
             self.target = self.task_target
-            for_s = noise.lognormal(self.glance_median_s, self.glance_spread)
+            for_s = noise.lognormal(self.glance_median_s, 0.6)
             if self.task == ABSORBED:
-                for_s *= self.absorbed_factor
+                for_s *= 1.6
         self.look_until_s = world.time_s + fmin(fmax(for_s, 0.16), 60)
 
     cdef void _change_lane(self) noexcept:

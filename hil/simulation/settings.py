@@ -41,27 +41,18 @@ class Traffic:
 
 @dataclass(frozen=True)
 class Habits:
-    """The independent driver. `heed` scales the chance of responding to a warning.
-
-    `glance_spread` is the log-normal sigma of glances at a side task. Being absorbed in the task
-    makes them `absorbed_factor` times as long.
-    """
+    """The independent driver. `heed` scales the chance of responding to a warning."""
 
     tasks_per_hour: float = 20
     glance_median_s: float = 0.8
     reaction_s: float = 0.28
     heed: float = 1
-    task_median_s: float = 22
-    glance_spread: float = 0.6
-    absorbed_factor: float = 1.6
 
     def __post_init__(self) -> None:
         require_within(self, 0, 3600, "tasks_per_hour")
         require_within(self, 0.1, 10, "glance_median_s")
         require_within(self, 0.04, 0.5, "reaction_s")
-        require_within(self, 0, 1, "heed", "glance_spread")
-        require_within(self, 1, 3600, "task_median_s")
-        require_within(self, 1, 10, "absorbed_factor")
+        require_within(self, 0, 1, "heed")
 
 
 def draw_habits(seed: int) -> Habits:

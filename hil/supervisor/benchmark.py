@@ -69,7 +69,9 @@ def judge(
     task: Task, models: Mapping[Any, Model], seed: int, count: int, workers: Workers
 ) -> dict[Any, Episodes]:
     batches = _batches(task, seed * SEED_BLOCK + SEED_BLOCK // 2, count)
-    jobs = [(models[name], seeds, name == "pomdp_physiology") for name in models for seeds in batches]
+    jobs = [
+        (models[name], seeds, name == "pomdp_physiology") for name in models for seeds in batches
+    ]
     parts = iter(workers.map(_run, jobs, task, holds_gil=True))
     return {name: _joined([next(parts) for _ in batches]) for name in models}
 

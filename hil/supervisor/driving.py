@@ -54,7 +54,9 @@ def run_drives(model: Model | None, seeds: range, physiology: bool) -> Episodes:
     logs, rows = [], []
     for seed in seeds:
         monitor.reset()
-        habits = _habits(seed, (seed % STRATA // 2 + np.random.default_rng([seed, 1]).random()) * 2 / STRATA)
+        habits = _habits(
+            seed, (seed % STRATA // 2 + np.random.default_rng([seed, 1]).random()) * 2 / STRATA
+        )
         drive = Simulation(habits, Traffic(), sensors, seed=seed, monitor=monitor).advance(DRIVE_S)
         logs.append(log_of([drive.decisions]))
         rows.append(_tally(drive))
@@ -87,5 +89,8 @@ TASK = Task(
     batch=20,
     logs=200,
     episodes=100,
-    rules={"fixed": glance_rule(0, 0, 0, 0, 0, 0, 0), "tuned_rule": glance_rule(0, 0, 2, 3, 3, 3, 3)},
+    rules={
+        "fixed": glance_rule(0, 0, 0, 0, 0, 0, 0),
+        "tuned_rule": glance_rule(0, 0, 2, 3, 3, 3, 3),
+    },
 )

@@ -24,9 +24,7 @@ FIREFIGHTER = Model(
             ("fine", "low battery", "hot", "nearly flat", "broken"),
             ("last robot", ACTION, HIDDEN, "keys", "last water"),
         ),
-        Variable(
-            "water", ("some", "none"), ("last water", "last tank", "robot", ACTION, "keys")
-        ),
+        Variable("water", ("some", "none"), ("last water", "last tank", "robot", ACTION, "keys")),
         Variable("tank", ("filled", "low"), ("last tank", ACTION, "last water", "water", "keys")),
         Variable(
             "fires",

@@ -41,7 +41,9 @@ class Operators:
         self._stress += 0.1 * (self._nerves * (0.1 * fires * manual + 0.8 * alarm) - self._stress)
         wakes = np.where(manual, 0.02, 0.1) + 0.1 * alarm
         recovers = np.where(manual, 0.03, 0.15) + 0.25 * alarm
-        self.wandering = np.where(self.wandering, luck[0] > wakes, luck[0] < 0.12 * self._fatigue**2)
+        self.wandering = np.where(
+            self.wandering, luck[0] > wakes, luck[0] < 0.12 * self._fatigue**2
+        )
         self.tunnelled = ~self.wandering & np.where(
             self.tunnelled, luck[1] > recovers, luck[1] < 0.25 * self._stress**2
         )
@@ -93,7 +95,9 @@ class Missions:
         self._charging = careful & (self.battery < np.where(self._charging, 0.9, LOW_BATTERY))
         thirsty = ~self._charging & (self.shots == 0)
         fighting = ~self._charging & ~thirsty & any_fire & ~(careful & (self.heat > HOT))
-        goal = np.select([self._charging, thirsty, fighting], [CHARGER, TANK, TREES[tree]], self._place)
+        goal = np.select(
+            [self._charging, thirsty, fighting], [CHARGER, TANK, TREES[tree]], self._place
+        )
         way = goal - self._place
         arrived = (np.abs(way) <= pace + 1e-9) & ~self.broken
         self._place = np.where(arrived, goal, self._place + way * pace / (np.abs(way) + 1e-9))
