@@ -1,4 +1,5 @@
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -42,7 +43,7 @@ def test_agb_carries_the_belief_at_the_speeds_really_driven():
     decisions = drive.set(Signal.SPEED, braking_kmh / 3.6).decide(Policy.AGB)
     solver, survival = Solver(load_profile()), 1
     yy, yh, hh = solver.belief(decisions["speed_mps"][125])
-    for now, after in zip(decisions[125:225], decisions[126:226], strict=True):
+    for now, after in pairwise(decisions[125:226]):
         travel_m = 0.04 * float(now["speed_mps"])
         yy, yh, hh = yy + 2 * travel_m * yh + travel_m**2 * hh + 1e-5, yh + travel_m * hh, hh + 1e-7
         situation = now["speed_mps"], now["acceleration_mps2"], 0.02
