@@ -18,6 +18,7 @@ from calibration.gaze_fit import fit_classifier, fit_dynamics
 from calibration.glances import GlanceStatistics, glance_statistics
 from calibration.options import Options
 from calibration.preparation.files import Reader, Recorded
+from calibration.preparation.gaze import measure_flicker, steadied
 from calibration.preparation.snippets import Snippet
 from calibration.preparation.study import PROCESS_NOISE, STEER_GAIN, Study, prepare
 from calibration.warning_rate import WarningRate, match_warning_rate
@@ -72,6 +73,8 @@ def calibrate(
         progress("reading")
         recorded = reader.read([Path(path) for path in paths], workers)
         progress("preparing")
+        if not options.as_given:
+            _steady_gaze(recorded)
         study = prepare(recorded.tracks, workers, options.drop_attentive_s, options.as_given)
         glances = [glance_statistics(t) for t in recorded.tracks if t.gaze_known.any()]
         result = Calibration(start, options, study, glances, start, notes=recorded.notes)
@@ -87,6 +90,13 @@ def calibrate(
     if not (result.estimates or result.also_fitted or result.failure):
         raise InputError(f"{paths[0]}: nothing can be fitted: {result.kept[REWARDS[0]]}")
     return result
+
+
+def _steady_gaze(recorded: Recorded) -> None:
+    flicker, random = measure_flicker(recorded.tracks), np.random.default_rng(0)
+    recorded.tracks = [steadied(track, flicker, random) for track in recorded.tracks]
+    if flicker:
+        recorded.notes.append(f"{flicker.wrong:.1%} of the gaze zones were stray, and were mended")
 
 
 def _fit_gaze(result: Calibration, recorded: Recorded) -> None:
@@ -146,12 +156,14 @@ def _fit_driver(result: Calibration, workers: Workers, progress: Progress) -> No
     result.notes += fitted.notes + _remarks(result)
     result.failure = _failure(result, fitted)
     if options.evaluate:
-        steered = study.steered_s > 0 and options.fits_sensing
-        methods = ["exact", "srmcl", *["srmce"] * (not options.receding), options.method]
+        methods = ["exact", options.method]
+        if study.steered_s:  # On glances alone, all these are the exact method.
+            methods += ["srmcl"] + ["srmce"] * (not options.receding)
+            methods += ["phatak", "golub"] * options.fits_sensing
         result.comparison = compare(
             snippets,
             start,
-            list(dict.fromkeys(methods + ["phatak", "golub"] * steered)),
+            list(dict.fromkeys(methods)),
             receding=options.receding,
             sensors=options.fits_sensing,
             workers=workers,

@@ -10,7 +10,7 @@ from scipy.special import expit
 from calibration.estimate import Unidentified
 from calibration.preparation.runs import ages, last_true
 from calibration.preparation.snippets import LEAST_SPEED_MPS
-from calibration.preparation.tracks import Grid, Samples, Track
+from calibration.preparation.tracks import Grid, Track
 from cython_core.arrays import Floats
 from cython_core.gaze_model import DWELL_KNOTS_S, GazeClassifier, GazeModel, GazeZones, Region
 from cython_core.gaze_odds import log_odds_away
@@ -34,12 +34,10 @@ _BOUNDS = [*_EDGE_BOUNDS, *_EDGE_BOUNDS, (-5, 5), (0.05, 5), (0, 5), (0.05, 5)]
 _STRAY = np.array([2.0] * 8 + [0.1, 0.3, 0.05, 0.2])
 
 
-def labelled_frames(samples: Samples) -> Floats:
+def labelled_frames(grid: Grid) -> Floats:
     """Ten frames a second of gaze and head in degrees from straight ahead, and the zone."""
-    present = np.bincount(samples["signal"], minlength=len(Signal)) > 0
-    if not (present[Signal.GAZE_ZONE] and present[[Signal.GAZE_YAW, Signal.HEAD_YAW]].any()):
+    if not (Signal.GAZE_ZONE in grid and (Signal.GAZE_YAW in grid or Signal.HEAD_YAW in grid)):
         return np.empty((0, 5))
-    grid = Grid(samples)
     times_s, columns = np.arange(0, grid.times_s[-1], _FRAME_S), []
     for yaw in (Signal.GAZE_YAW, Signal.HEAD_YAW):
         *angles, quality = (grid.held(Signal(yaw + i), 0.25, times_s) for i in range(3))

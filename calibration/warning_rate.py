@@ -9,11 +9,12 @@ import numpy as np
 from calibration.estimate import Unidentified
 from calibration.preparation.files import replay_samples
 from calibration.preparation.snippets import LEAST_SPEED_MPS
-from calibration.preparation.tracks import Samples, Track
+from calibration.preparation.tracks import Track
 from cython_core.samples import Zone
 from edge.decision import Stage
 from edge.monitor import TICK_NS, Installation, Policy, create_monitor
 from edge.profile import Profile, WarningSettings
+from firmware_bridge.streams import Samples
 
 # The index is searched on -log(1 - index), which is the glance's summed hazard.
 _HAZARDS = (0.1, 13.8)

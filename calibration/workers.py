@@ -35,6 +35,13 @@ class Workers:
         with self.client.as_current(), parallel_config("dask", client=self.client):
             return list(Parallel(n_jobs=-1)(calls))
 
+    def batches(self, items: Sequence[Item], each: int = 1) -> list[Sequence[Item]]:
+        """The items in order, in at most `each` batches for each worker."""
+        count = min(each * self.count, len(items))
+        return [
+            items[i * len(items) // count : (i + 1) * len(items) // count] for i in range(count)
+        ]
+
     def placed(self, items: Sequence[Item]) -> list[Item]:
         """Stand-ins for items that `map` takes many times, so that a cluster is sent them once."""
         return list(items if self.client is None else self.client.scatter(list(items), hash=False))

@@ -108,10 +108,13 @@ def _report_path(arguments: argparse.Namespace) -> Path:
     """Both outputs are checked first, so that a long fit is not lost to a mistyped folder."""
     output: Path = arguments.output
     report: Path = arguments.report or output.parent / f"{output.stem}.html"
-    for path in (output, report):
+    for path, suffixes in ((output, [".toml"]), (report, [".html", ".htm"])):
         if path.is_dir() or not path.parent.is_dir():
             raise InputError(f"{path}: cannot be written: it must be a file in an existing folder")
         refuse_overwriting(path, *input_paths(arguments))
+        # As in `-o *.csv`, where the shell makes a drive the output.
+        if path.exists() and path.stat().st_size and path.suffix.lower() not in suffixes:
+            raise InputError(f"{path}: exists and is no {suffixes[0]} file, so it is not replaced")
     if report.resolve() == output.resolve():
         raise InputError(f"{output}: the profile and the report need different names")
     return report

@@ -60,10 +60,11 @@ def compare(
     comparison = Comparison({}, [])
     for test, splits in _tests(snippets, comparison.notes):
         comparison.tests[test] = {}
+        splits = [(training, _some(_cut(held, receding))) for training, held in splits]
         for name, model in models.items():
             progress(f"{test}: {name}")
             scores = [
-                (predictor := model(training)) and score(predictor, _some(_cut(held, receding)))
+                (predictor := model(training)) and score(predictor, held)
                 for training, held in splits
             ]
             known = [one for one in scores if one]

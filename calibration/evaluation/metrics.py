@@ -1,6 +1,7 @@
 """The thesis's SE, NLL and KL, from moments instead of sampled drives."""
 
 from collections.abc import Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -39,12 +40,13 @@ class Forecast(NamedTuple):
 def score(predictor: Predictor, snippets: Sequence[Snippet]) -> Scores:
     size = max(len(snippet) + snippet.first_age for snippet in snippets)
     observed, predicted, errors = np.zeros(size), np.zeros(size), []
-    for snippet in snippets:
-        ahead = forecast(predictor.policy(snippet), snippet, predictor.profile)
-        observed += np.bincount(snippet.glance_age[1:], minlength=size)
-        predicted[: ahead.occupancy.shape[1]] += ahead.occupancy[1:].sum(axis=0)
-        if snippet.state is not None:
-            errors.append(_errors(ahead, snippet.state))
+    for _, (first, *others) in groupby(sorted(snippets, key=_situation), _situation):
+        ahead = forecast(predictor.policy(first), first, predictor.profile)
+        for snippet in (first, *others):
+            observed += np.bincount(snippet.glance_age[1:], minlength=size)
+            predicted[: ahead.occupancy.shape[1]] += ahead.occupancy[1:].sum(axis=0)
+            if snippet.state is not None:
+                errors.append(_errors(ahead, snippet.state))
     seen = observed > 0
     shares, expected = observed[seen] / observed.sum(), predicted[seen] / predicted.sum()
     kl = shares @ np.log(shares / np.fmax(expected, _LEAST_SHARE))
@@ -63,6 +65,12 @@ def forecast(policy: Policy, snippet: Snippet, car: ModelParameters) -> Forecast
         return Forecast(occupancy, np.empty((0, 3)), np.empty((0, 3, 3)))
     belief = as_matrices(np.einsum("td,tdk->tk", occupancy, policy.beliefs))
     return Forecast(occupancy, *_moments(policy, snippet.speed_mps, snippet.state, belief, car))
+
+
+def _situation(snippet: Snippet) -> tuple[str, tuple[int, bytes, bytes], bytes, bytes]:
+    """All that a forecast depends on."""
+    begun = b"" if snippet.state is None else snippet.state[0].tobytes()
+    return snippet.display, snippet.road, snippet.acceleration_mps2.tobytes(), begun
 
 
 def _moments(

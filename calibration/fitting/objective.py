@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from calibration.fitting.coordinates import Coordinates, sensing
-from calibration.fitting.terms import RecedingSteering, Term, WholeSnippets, count_gaze, road
+from calibration.fitting.terms import RecedingSteering, Term, WholeSnippets, count_gaze
 from calibration.preparation.snippets import Snippet
 from calibration.workers import Workers
 from cython_core.arrays import Floats, Integers
@@ -122,7 +122,7 @@ def _terms(
     snippets: Sequence[Snippet], clusters: Integers, chosen: list[int], variant: Variant, parts: int
 ) -> Iterator[tuple[int, Term]]:
     if not variant.receding:
-        chosen = sorted(chosen, key=lambda index: road(snippets[index]))
+        chosen = sorted(chosen, key=lambda index: snippets[index].road)
     else:
         if variant.gaze != GazeLoss.IGNORED:
             yield from enumerate(count_gaze([snippets[i] for i in chosen], clusters[chosen], parts))

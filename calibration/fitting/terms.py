@@ -28,12 +28,6 @@ class Term(Protocol):
     def __call__(self, parameters: ModelParameters, driver: Driver) -> tuple[Floats, Floats]: ...
 
 
-def road(snippet: Snippet) -> tuple[int, bytes, bytes]:
-    """Snippets with the same road share one solve."""
-    curvature = b"" if snippet.state is None else snippet.state[:, -1].tobytes()
-    return snippet.first_age, snippet.speed_mps.tobytes(), curvature
-
-
 class _Packed:
     def __init__(self, snippets: Sequence[Snippet], clusters: Integers) -> None:
         self.display, self.clusters = snippets[0].display, clusters
@@ -58,7 +52,7 @@ class WholeSnippets(_Packed):
     ) -> None:
         super().__init__(snippets, clusters)
         self.steering, self.gaze = steering, gaze
-        roads = list(map(road, snippets))
+        roads = [snippet.road for snippet in snippets]
         self.new_road = np.array([a != b for a, b in zip(roads, [None, *roads], strict=False)])
 
     def __call__(self, parameters: ModelParameters, driver: Driver) -> tuple[Floats, Floats]:

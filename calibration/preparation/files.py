@@ -1,15 +1,16 @@
 """Reading a study's files into tracks, each file on its own core."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 from calibration.gaze_fit import labelled_frames
 from calibration.preparation.runs import true_runs
-from calibration.preparation.tracks import Samples, Track, resample, split_at_pauses
+from calibration.preparation.tracks import Grid, Track, resample, split_at_pauses
 from calibration.workers import Workers
 from cython_core.arrays import Floats
 from cython_core.planner import STEP_S
@@ -19,6 +20,7 @@ from edge.monitor import Installation, Monitor, create_monitor
 from edge.profile import Profile
 from edge.replay import Decisions, replay_drive
 from firmware_bridge.errors import InputError
+from firmware_bridge.streams import Samples
 
 _DIRECTIONS = [Signal.GAZE_YAW, Signal.HEAD_YAW]
 _GAZE = {Signal.GAZE_ZONE, *_DIRECTIONS}
@@ -47,54 +49,40 @@ class Reader:
     keep_samples: bool = False
 
     def read(self, paths: Sequence[Path], workers: Workers) -> Recorded:
-        if len({path.resolve() for path in paths}) < len(paths):
-            raise InputError("a file is given twice")
         groups = group_into_drives(paths, self.reading)
-        count = min(len(groups), 4 * workers.count)
-        batches = [
-            groups[i * len(groups) // count : (i + 1) * len(groups) // count] for i in range(count)
-        ]
         large = sum(path.stat().st_size for path in paths) > _WORTH_A_PROCESS_BYTES
         whole = Recorded()
-        for part in workers.map(self._read_batch, batches, holds_gil=large):
+        for part in workers.map(self._read_batch, workers.batches(groups, 4), holds_gil=large):
             for name, values in vars(part).items():
                 getattr(whole, name).extend(values)
         if not whole.tracks:
             raise InputError(f"{paths[0]}: holds no samples")
         return whole
 
-    def _read_batch(self, groups: list[list[Path]]) -> Recorded:
-        result, monitor = Recorded(), None
+    def _read_batch(self, groups: Sequence[list[Path]]) -> Recorded:
+        result = Recorded()
+        monitor = cache(lambda: create_monitor(self.profile, installation=self.installation))
         for paths in groups:
-            reading = replace(self.reading, displays=[], notes=[], logs=[])
-            for drive in read_drives(paths, reading):
-                parts = list(split_at_pauses(drive.samples()))
-                for number, samples in enumerate(parts, 1):
-                    classified = None
-                    if _needs_classifying(samples):
-                        monitor = monitor or create_monitor(
-                            self.profile, installation=self.installation
-                        )
-                        classified = _zones(replay_samples(monitor, samples))
-                    name = ", ".join(
-                        [str(paths[0])]
-                        + [f"clip {drive.clip}"] * bool(drive.clip)
-                        + [f"part {number}"] * (len(parts) > 1)
-                    )
-                    result.tracks.append(
-                        resample(
-                            samples,
-                            name,
-                            str(paths[0]),
-                            reading.displays,
-                            self.as_given,
-                            classified,
-                        )
-                    )
-                    result.labelled.append(labelled_frames(samples))
-                    result.samples += [samples] * self.keep_samples
+            reading, source = replace(self.reading, displays=[], notes=[], logs=[]), str(paths[0])
+            for name, samples in _parts(paths, reading):
+                grid, zones = Grid(samples), None
+                if Signal.GAZE_ZONE not in grid and any(signal in grid for signal in _DIRECTIONS):
+                    zones = _zones(replay_samples(monitor(), samples))
+                track = resample(grid, name, source, reading.displays, self.as_given, zones)
+                result.tracks.append(track)
+                result.labelled.append(labelled_frames(grid))
+                result.samples += [samples] * self.keep_samples
             result.notes += reading.notes
         return result
+
+
+def _parts(paths: Sequence[Path], reading: Reading) -> Iterator[tuple[str, Samples]]:
+    """Each clip between its pauses, with a name."""
+    for drive in read_drives(paths, reading):
+        name = f"{paths[0]}, clip {drive.clip}" if drive.clip else str(paths[0])
+        parts = list(split_at_pauses(drive.samples()))
+        for number, samples in enumerate(parts, 1):
+            yield f"{name}, part {number}" if len(parts) > 1 else name, samples
 
 
 def replay_samples(monitor: Monitor, samples: Samples) -> Decisions:
@@ -108,6 +96,9 @@ def group_into_drives(paths: Sequence[Path], reading: Reading) -> list[list[Path
 
     Where there are several of those, it joins the one whose name starts alike, up to a dot.
     """
+    for path, times in Counter(path.resolve() for path in paths).items():
+        if times > 1:
+            raise InputError(f"{path}: is given twice")
     signals = {path: set(signals_in(path, reading)) for path in paths}
     cars = [path for path in paths if Signal.SPEED in signals[path] and not signals[path] & _GAZE]
     by_stem = {_stem(path): path for path in cars}
@@ -120,11 +111,6 @@ def group_into_drives(paths: Sequence[Path], reading: Reading) -> list[list[Path
 
 def _stem(path: Path) -> Path:
     return path.with_name(path.name.partition(".")[0] or path.name)
-
-
-def _needs_classifying(samples: Samples) -> bool:
-    signals = samples["signal"]
-    return not (signals == Signal.GAZE_ZONE).any() and bool(np.isin(signals, _DIRECTIONS).any())
 
 
 def _zones(decisions: Decisions) -> Floats:

@@ -17,7 +17,10 @@ def runs(values: NDArray[Any]) -> tuple[Integers, Integers]:
 
 
 def true_runs(flags: Flags) -> list[slice]:
-    return [slice(start, stop) for start, stop in zip(*runs(flags), strict=True) if flags[start]]
+    padded = np.zeros(len(flags) + 2, bool)
+    padded[1:-1] = flags
+    edges = np.flatnonzero(padded[1:] != padded[:-1]).tolist()
+    return list(map(slice, edges[::2], edges[1::2]))
 
 
 def run_lengths(values: NDArray[Any]) -> Integers:

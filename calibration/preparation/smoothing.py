@@ -147,7 +147,7 @@ def _fit_variances(series: list[_Series], noise: _Noise, workers: Workers) -> tu
     """
     measured = np.vstack([one.measured for one in series])
     counts = np.r_[[len(measured)] * 3, np.isfinite(measured).sum(axis=0)]
-    shares = [series[part :: workers.count] for part in range(min(workers.count, len(series)))]
+    shares = workers.batches(series)
 
     def expect(logarithms: Floats) -> tuple[float, Floats]:
         total = np.sum(workers.map(_expect, shares, np.exp(logarithms), noise.prior), axis=0)

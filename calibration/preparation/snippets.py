@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -36,10 +37,16 @@ class Snippet:
     def __len__(self) -> int:
         return len(self.speed_mps)
 
-    @property
+    @cached_property
     def glance_age(self) -> Integers:
         age = ages(self.away)
         return np.where(age > np.arange(len(age)), age + self.first_age - 1, age)
+
+    @property
+    def road(self) -> tuple[int, bytes, bytes]:
+        """Snippets with the same road share one solve."""
+        curvature = b"" if self.state is None else self.state[:, CURVATURE].tobytes()
+        return self.first_age, self.speed_mps.tobytes(), curvature
 
     def part(self, start: int, stop: int) -> "Snippet":
         return replace(
@@ -47,7 +54,7 @@ class Snippet:
             speed_mps=self.speed_mps[start:stop],
             acceleration_mps2=self.acceleration_mps2[start:stop],
             away=self.away[start:stop],
-            first_age=int(self.glance_age[start]),
+            first_age=int(self.glance_age[start]) if start else self.first_age,
             state=None if self.state is None else self.state[start:stop],
         )
 

@@ -53,11 +53,7 @@ def prepare(
     study = Study(sum(len(track.away) for track in tracks) * STEP_S)
     motion = None if as_given else _fit_car(tracks, workers, study)
     dropped: Counter[str] = Counter()
-    count = min(workers.count, len(tracks))
-    batches = [
-        tracks[i * len(tracks) // count : (i + 1) * len(tracks) // count] for i in range(count)
-    ]
-    for batch in workers.map(_select, batches, motion, attentive_after_s, as_given):
+    for batch in workers.map(_select, workers.batches(tracks), motion, attentive_after_s, as_given):
         for stretches, steps in batch:
             study.stretches += stretches
             dropped += steps

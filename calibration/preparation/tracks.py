@@ -2,29 +2,27 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.ndimage import median_filter, uniform_filter1d
+from scipy.ndimage import uniform_filter1d
 
-from calibration.preparation.runs import ages, last_true, run_lengths, runs
+from calibration.preparation.runs import ages
 from cython_core.arrays import Flags, Floats, Integers
 from cython_core.planner import STEP_S
 from cython_core.samples import Indicator, Signal, Zone
 from cython_core.signals import KINDS
-
-Samples = NDArray[Any]
+from firmware_bridge.streams import Samples
 
 _PAUSE_NS = 10 * 10**9
 # Rounding in a file must not move a sample to the next step.
 _CLOCK_SLACK_S = 1e-3
-_BLINK_STEPS = 10
 _LANE_GAP_S = 0.5
 # A camera slower than this says too little of the motion between its frames.
 SLOWEST_LANE_PERIOD_S = 0.25
 _LEAST_LANE_QUALITY = 0.5
 _LANE_JUMP_M = 1.5
+_LOW, _HIGH = np.array([(KINDS[signal].low, KINDS[signal].high) for signal in Signal]).T
 
 
 @dataclass(frozen=True)
@@ -47,7 +45,7 @@ class Track:
     """Whether the zones came with the file, and not from the car's classifier."""
     gaze_known: Flags
     away: Flags
-    display: Integers
+    display: NDArray[np.int16]
     """An index into `displays`, whose first name is the empty one of no display."""
     displays: tuple[str, ...]
     indicating: Flags
@@ -80,29 +78,26 @@ def split_at_pauses(samples: Samples) -> Iterator[Samples]:
 
 
 def resample(
-    samples: Samples,
+    grid: "Grid",
     name: str,
     source: str,
     displays: Sequence[str] = (),
     as_given: bool = False,
     classified: Floats | None = None,
 ) -> Track:
-    """`samples` are in time order. `as_given` takes gaze and lane at their word.
+    """`as_given` takes gaze and lane at their word.
 
     `classified` is the zone at each step, for a drive that has only directions of gaze.
     """
-    grid = Grid(samples)
     speed = grid.interpolated(Signal.SPEED)
     zone = grid.held(Signal.GAZE_ZONE, KINDS[Signal.GAZE_ZONE].timeout_s)
     if classified is not None:
         zone = np.append(classified, classified[-1])[: len(zone)]
     known = np.isfinite(zone) & (zone != Zone.UNKNOWN)
-    away = known & (zone != Zone.ROAD)
-    if not as_given:
-        known, away = _bridge_blinks(known & (zone != Zone.CLOSED), away)
-        away = _without_flicker(away) & known
+    known &= as_given | (zone != Zone.CLOSED)
     lane, seen, period_s, jump = _lane(grid, speed, as_given)
     indicator = grid.held(Signal.INDICATOR)
+    display = np.nan_to_num(grid.held(Signal.DISPLAY) + 1).astype(np.int16)
     return Track(
         name=name,
         source=source,
@@ -116,9 +111,9 @@ def resample(
         lane_jump=jump,
         gaze_labelled=classified is None,
         gaze_known=known,
-        away=away,
-        display=np.nan_to_num(grid.held(Signal.DISPLAY) + 1).astype(np.int64),
-        displays=("", *displays, *map(str, range(len(displays), 256))),
+        away=known & (zone != Zone.ROAD),
+        display=display,
+        displays=("", *displays, *map(str, range(len(displays), display.max()))),
         indicating=(indicator == Indicator.LEFT) | (indicator == Indicator.RIGHT),
         reversing=grid.held(Signal.REVERSE) > 0,
         assisted=grid.held(Signal.STEERING_ASSIST) > 0,
@@ -127,22 +122,25 @@ def resample(
 
 
 class Grid:
-    """Signals at chosen times: by default, a step apart from the first sample to the last."""
+    """Signals at times a step apart, from the first sample to the last."""
 
-    def __init__(self, samples: Samples, at: Signal | None = None) -> None:
-        order = np.argsort(samples["signal"].astype(np.uint8), kind="stable")
-        self._starts = np.searchsorted(samples["signal"][order], np.arange(len(Signal) + 1))
+    def __init__(self, samples: Samples) -> None:
+        signals = samples["signal"].astype(np.uint8)
+        order, counts = np.argsort(signals, kind="stable"), np.bincount(signals, None, len(Signal))
+        self._starts = [0, *np.cumsum(counts).tolist()]
         self._times_s = (samples["time_ns"][order] - samples["time_ns"][0]) * 1e-9
-        self._values = samples["value"][order]
+        self._values = values = samples["value"][order]
+        values[(values < _LOW.repeat(counts)) | (values > _HIGH.repeat(counts))] = np.nan
         steps = round(self._times_s.max() / STEP_S) + 1
-        self.times_s: Floats = np.arange(steps) * STEP_S if at is None else self.series(at)[0]
+        self.times_s: Floats = np.arange(steps) * STEP_S
+
+    def __contains__(self, signal: Signal) -> bool:
+        return self._starts[signal] < self._starts[signal + 1]
 
     def series(self, signal: Signal) -> tuple[Floats, Floats]:
         """The signal's own times and values, with NaN for what is implausible."""
         part = slice(self._starts[signal], self._starts[signal + 1])
-        values, kind = self._values[part], KINDS[signal]
-        plausible = (values >= kind.low) & (values <= kind.high)
-        return self._times_s[part], np.where(plausible, values, np.nan)
+        return self._times_s[part], self._values[part]
 
     def held(self, signal: Signal, timeout_s: float = np.inf, at_s: Floats | None = None) -> Floats:
         at_s = self.times_s if at_s is None else at_s
@@ -175,8 +173,10 @@ class Grid:
         """Each sample at its nearest step, and NaN between."""
         result = np.full(len(self.times_s), np.nan)
         steps = np.rint(times_s / STEP_S).astype(np.int64)
-        nearest_last = np.argsort(-abs(times_s - steps * STEP_S), kind="stable")
-        result[steps[nearest_last]] = values[nearest_last]
+        if (steps[1:] == steps[:-1]).any():
+            nearest_last = np.argsort(-abs(times_s - steps * STEP_S), kind="stable")
+            steps, values = steps[nearest_last], values[nearest_last]
+        result[steps] = values
         return result
 
 
@@ -187,26 +187,11 @@ def _valid(times_s: Floats, values: Floats) -> tuple[Floats, Floats]:
 
 def _acceleration(grid: Grid, speed_mps: Floats) -> Floats:
     """The sensor's, or else the speed's slope, averaged over half a second."""
-    slope = np.gradient(speed_mps, STEP_S) if len(speed_mps) > 1 else speed_mps * 0
     measured = grid.interpolated(Signal.ACCELERATION)
-    either = np.nan_to_num(np.where(np.isnan(measured), slope, measured))
-    return np.asarray(uniform_filter1d(either, 13, mode="nearest"))
-
-
-def _bridge_blinks(known: Flags, away: Flags) -> tuple[Flags, Flags]:
-    """Carry the gaze across each short loss of it."""
-    before = last_true(known)
-    bridged = known | ((run_lengths(known) <= _BLINK_STEPS) & (before >= 0))
-    return bridged, bridged & away[before]
-
-
-def _without_flicker(away: Flags) -> Flags:
-    """Remove stray classifications, which show as far more one-step glances than two-step ones."""
-    starts, stops = runs(away)
-    single, double = (np.count_nonzero(stops - starts == length) for length in (1, 2))
-    if single < 10 + 3 * double:
-        return away
-    return np.asarray(median_filter(away, 7, mode="nearest"))
+    if (missing := np.isnan(measured)).any():
+        slope = np.gradient(speed_mps, STEP_S) if len(speed_mps) > 1 else 0
+        measured = np.nan_to_num(np.where(missing, slope, measured))
+    return np.asarray(uniform_filter1d(measured, 13, mode="nearest"))
 
 
 def _lane(grid: Grid, speed_mps: Floats, as_given: bool) -> tuple[Floats, Flags, float, Flags]:
@@ -241,7 +226,7 @@ def _offset(grid: Grid) -> tuple[Floats, Floats]:
 
 
 def _trusted(grid: Grid, times_s: Floats, values: Floats) -> tuple[Floats, Floats]:
-    doubted = np.zeros(len(values), bool)
     for signal in (Signal.LANE_QUALITY, Signal.LEFT_LINE_QUALITY, Signal.RIGHT_LINE_QUALITY):
-        doubted |= grid.held(signal, at_s=times_s) < _LEAST_LANE_QUALITY
-    return _valid(times_s, np.where(doubted, np.nan, values))
+        if signal in grid:
+            values = np.where(grid.held(signal, at_s=times_s) < _LEAST_LANE_QUALITY, np.nan, values)
+    return _valid(times_s, values)
