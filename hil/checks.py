@@ -1,14 +1,16 @@
 """Judges a run. Each check says what was measured, against what, and for a failure why."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from enum import Enum
 
 import numpy as np
 
 from edge.decision import Cause, Fault, Stage, fault_names
-from hil.evidence import SETTLE_S, Evidence
+from edge.monitor import TICK_NS
+from edge.profile import BUILT_IN, load_profile
+from hil.evidence import SETTLE_S, Evidence, short_digest
 from hil.faults.schedule import Injected
 from hil.offline import INPUT_FAULTS
 from hil.scenario import Kind, Trial
@@ -23,12 +25,16 @@ _UNJUDGED_FAULTS = (Fault.LEARNING_STRAIGHT_AHEAD, Fault.NOT_REAL_TIME, Fault.DE
 
 
 class Outcome(Enum):
-    """From worst to best: a run takes the first of these that any of its checks has."""
+    """From worst to best. A run takes the worst outcome of its checks."""
 
     FAILED = "failed"
     INVALID = "invalid"
     NOT_RUN = "not run"
     PASSED = "passed"
+
+    @classmethod
+    def worst(cls, outcomes: Iterable["Outcome"]) -> "Outcome":
+        return min(outcomes, key=list(cls).index)
 
 
 @dataclass(frozen=True)
@@ -50,6 +56,8 @@ def judge(run: Evidence) -> list[Check]:
     checks += [_profile(run), _frames(run)]
     pacing = [] if run.virtual else [_pacing(run)]
     kept_time = all(check.outcome is Outcome.PASSED for check in pacing)
+    if run.timed:
+        checks.append(_deadlines(run, run.timing, kept_time))
     for check in [*(_timing(run, run.timing) if run.timed else ()), *_behaviour(run)]:
         excused = check.outcome is Outcome.FAILED and not kept_time
         checks.append(replace(check, outcome=Outcome.INVALID) if excused else check)
@@ -76,7 +84,11 @@ def _profile(run: Evidence) -> Check:
     if not digests:
         return Check("profile", Outcome.NOT_RUN, "the service did not name its profile")
     if others := digests - {run.expected_digest}:
-        found = " and ".join(digest.hex() for digest in sorted(others))
+        names = {short_digest(load_profile(name)): name for name in BUILT_IN}
+        found = " and ".join(
+            f"{names[digest]} ({digest.hex()})" if digest in names else digest.hex()
+            for digest in sorted(others)
+        )
         return Check("profile", Outcome.FAILED, f"the service runs profile {found}, not {expected}")
     return Check("profile", Outcome.PASSED, expected)
 
@@ -102,8 +114,19 @@ def _pacing(run: Evidence) -> Check:
         return Check("rig kept time", Outcome.INVALID, f"{refused}; {detail}")
     if error.p99 <= p99_ms and error.max <= most_ms:
         return Check("rig kept time", Outcome.PASSED, detail)
-    advice = "" if run.playback.real_time else "; the rig has no real-time priority"
+    advice = _theft(run) if run.playback.real_time else "; the rig has no real-time priority"
     return Check("rig kept time", Outcome.INVALID, detail + advice)
+
+
+def _theft(run: Evidence) -> str:
+    stolen_ms = 1e3 * run.playback.stolen_s
+    return f"; a hypervisor withheld the cores for {stolen_ms:,.0f} ms in all" if stolen_ms else ""
+
+
+def _why_late(run: Evidence) -> str:
+    if run.shows(Fault.NOT_REAL_TIME).any():
+        return "; the service reports that it is not real-time"
+    return "" if run.rig.buses else _theft(run)
 
 
 def _within(name: str, value: float, limit: float, unit: str, advice: str = "") -> Iterator[Check]:
@@ -116,19 +139,34 @@ def _within(name: str, value: float, limit: float, unit: str, advice: str = "") 
         yield Check.that(value <= limit, name, detail if value <= limit else detail + advice)
 
 
+def _deadlines(run: Evidence, timing: Timing, kept_time: bool) -> Check:
+    """Misses are the service's own unless the rig was held up at each of them."""
+    limit = run.scenario.limits.deadline_misses
+    detail = f"{timing.misses} missed (limit {limit})"
+    if not timing.misses:
+        return Check("deadlines", Outcome.PASSED, detail)
+    shared = np.zeros(len(timing.lapses_ns), bool)
+    for start_ns, end_ns in run.playback.stalls_ns:
+        shared[slice(*timing.lapses_ns.searchsorted([start_ns - 2 * TICK_NS, end_ns]))] = True
+    first_s = timing.lapses_ns[shared.argmin()] / 1e9
+    if shared.all():
+        cause = "the rig was held up too"
+    elif run.shows(Fault.DEADLINE_MISSED).any():
+        cause = "the service stalled"
+    else:
+        cause = "the service stalled or its frames were lost"
+    during = [f for f, done, _ in run.injected if done and f.at_s - 0.04 <= first_s < f.end_s]
+    detail += f", one at {first_s:.2f} s" + "".join(f", during the {f.label}" for f in during[:1])
+    detail += f"; {cause}: no status frame for up to {timing.longest_silence_ms:.0f} ms"
+    if not any(fault.kind is Kind.STOP for fault in during):
+        detail += _why_late(run)
+    if timing.misses > limit and shared.all() and not kept_time:
+        return Check("deadlines", Outcome.INVALID, detail)
+    return Check.that(timing.misses <= limit, "deadlines", detail)
+
+
 def _timing(run: Evidence, timing: Timing) -> Iterator[Check]:
-    limits = run.scenario.limits
-    unprivileged = (run.ticks["faults"] >> Fault.NOT_REAL_TIME & 1).any()
-    advice = "; the service reports that it is not real-time" if unprivileged else ""
-    detail = f"{timing.misses} missed (limit {limits.deadline_misses})"
-    if timing.misses:
-        admitted = (run.ticks["faults"] >> Fault.DEADLINE_MISSED & 1).any()
-        cause = "the service stalled" if admitted else "the service stalled or its frames were lost"
-        detail += (
-            f", the first at {timing.first_miss_s:.2f} s; {cause}: "
-            f"no status frame for {timing.longest_silence_ms:.0f} ms{advice}"
-        )
-    yield Check.that(timing.misses <= limits.deadline_misses, "deadlines", detail)
+    limits, advice = run.scenario.limits, _why_late(run)
     steady = abs(timing.period_ms / DEADLINE_MS - 1) <= _PERIOD_TOLERANCE
     yield Check.that(steady, "tick period", f"{timing.period_ms:.3f} ms (40 within 0.5 %)")
     yield from _within(
@@ -213,7 +251,7 @@ def _reported(run: Evidence, each: Injected) -> Iterator[Check]:
     within_s, recovers_s = fault.within_s + slack_s, fault.recovers_s + slack_s
     for bit in fault.reports:
         name = f"{fault.label} at {fault.at_s:g} s: {bit.name.lower()}"
-        shown = (run.ticks["faults"] >> bit & 1).astype(bool)
+        shown = run.shows(bit)
         during = run.between(fault.at_s, fault.at_s + within_s)
         if not shown[during].any():
             yield Check(name, Outcome.FAILED, f"not reported within {within_s:g} s")

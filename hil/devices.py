@@ -24,6 +24,7 @@ from hil.stimulus import ANGLES
 from hil.wires import AdapterBus, PseudoTerminal, SerialBus, SocketBus, Wire, open_tracker
 
 _LOG_LINES = 40
+_STATUS_BUS = "rig_status"
 
 
 class Device:
@@ -32,6 +33,7 @@ class Device:
     def __init__(self, rig: Rig, plan: Plan) -> None:
         self.rig, self.plan, self.tracker = rig, plan, rig.tracker
         self.wires: dict[str, Wire] = {}
+        self.status_bus = rig.status_bus(plan)
         self.has_process = False
         self.process: subprocess.Popen[bytes] | None = None
         self.recordings: Path | None = None
@@ -54,13 +56,13 @@ class Bench(Device):
     def __init__(self, rig: Rig, plan: Plan, stack: ExitStack) -> None:
         super().__init__(rig, plan)
         self._buses = {
-            name.lower(): stack.enter_context(closing(AdapterBus(settings)))
+            name.lower(): stack.enter_context(closing(AdapterBus(settings, rig.priority)))
             for name, settings in rig.buses.items()
         }
         self.wires |= self._buses
         self._allowed = {(wire, key) for wire in self.wires for key in rig.other_ids}
         self._allowed |= {(wire, key | EXTENDED) for wire, key in self._allowed}
-        self._allowed |= {(rig.status_bus(plan), key) for key in rig.status_keys}
+        self._allowed |= {(self.status_bus, key) for key in rig.status_keys}
         until_s = time.monotonic() + rig.listen_s
         while time.monotonic() < until_s:
             time.sleep(0.1)
@@ -97,16 +99,21 @@ class LocalDevice(Device):
         serial = choice.transport == "serial" and not virtual
         buses = {}
         for number, bus in enumerate(plan.buses):
-            wire = SerialBus() if serial else SocketBus(folder / f"can{number}")
+            wire = SerialBus(rig.priority) if serial else SocketBus(folder / f"can{number}")
             self.wires[bus.name] = stack.enter_context(closing(wire))
             buses[bus.name] = wire.settings
+        if serial:
+            # The kernel serves pseudo-terminals at normal priority, which would count as latency.
+            self.status_bus, own = _STATUS_BUS, SocketBus(folder / "status")
+            self.wires[_STATUS_BUS] = stack.enter_context(closing(own))
+            buses[_STATUS_BUS] = own.settings
         if not ANGLES & set(plan.signals):
             self.tracker = TrackerSettings(choice.tracker, serial=folder / "tracker")
             self.wires[TRACKER] = stack.enter_context(closing(PseudoTerminal(folder / "tracker")))
         (folder / "vehicle.plan").write_bytes(plan_to_bytes(plan))
         profile = load_profile(rig.service.profile or rig.profile, rig.supervisor)
         save_profile(profile, folder / "profile.toml")
-        status = StatusSettings(rig.status.id, rig.status_bus(plan), rig.status.extended)
+        status = StatusSettings(rig.status.id, self.status_bus, rig.status.extended)
         self.recordings = folder / "recordings" if choice.record else None
         self.config = Config(
             buses=buses,
@@ -116,6 +123,7 @@ class LocalDevice(Device):
             control_socket=folder / "control",
             tracker=self.tracker,
             installation=rig.installation,
+            realtime=rig.service.realtime,
             outputs=OutputSettings(status=status),
             recorder=RecorderSettings(self.recordings) if self.recordings else None,
         )

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from edge.decision import Fault
+from edge.profile import Profile, profile_digest
 from hil.faults.schedule import Injected
 from hil.pacer import Playback
 from hil.rig import Rig
@@ -16,6 +18,12 @@ from hil.timing import Spread, Timing
 
 # The service's first second is spent waiting for its first samples.
 SETTLE_S = 1.0
+DIGEST_BYTES = 7
+
+
+def short_digest(profile: Profile) -> bytes:
+    """As the status frames carry it."""
+    return profile_digest(profile)[:DIGEST_BYTES]
 
 
 @dataclass
@@ -77,6 +85,10 @@ class Evidence:
             return math.nan
         tenths = np.array_split(memory_kb, 10)
         return float((np.median(tenths[-1]) - np.median(tenths[1])) * 1024 / 1e6)
+
+    def shows(self, fault: Fault) -> NDArray[np.bool_]:
+        """For each tick, whether the service reported this fault."""
+        return np.asarray(self.ticks["faults"] >> fault & 1, bool)
 
     def between(self, start_s: float, end_s: float) -> slice:
         """The ticks heard from `start_s` until before `end_s`."""

@@ -19,14 +19,14 @@ from numpy.typing import NDArray
 
 from edge.decision import Fault
 from edge.monitor import TICK_NS
-from edge.profile import Profile, load_profile, profile_digest
+from edge.profile import Profile, load_profile
 from edge.service.service import Service
 from firmware_bridge.canbus.plan import Plan, plan_digest
 from firmware_bridge.errors import InputError
 from hil.checks import Check, Outcome, judge
 from hil.devices import Bench, Device, LocalDevice
 from hil.encoding import Packet
-from hil.evidence import SETTLE_S, Evidence
+from hil.evidence import DIGEST_BYTES, SETTLE_S, Evidence, short_digest
 from hil.faults.schedule import Schedule
 from hil.observer import Observer
 from hil.offline import disagreements, expected_monitor, replay_packets
@@ -34,12 +34,15 @@ from hil.pacer import Pacer, Watcher
 from hil.progress import Progress
 from hil.rig import Rig
 from hil.scenario import Kind, Scenario
-from hil.stimulus import Spool, Stimulus
+from hil.stimulus import Spool, Stimulus, before
 from hil.timing import measure_timing
 
 # Offline replay polls as the service did, and also this much earlier and later.
 _POLL_SHIFTS_NS = (0, -13_000_000, 13_000_000)
-_DIGEST_BYTES = 7
+_NOT_REAL_TIME = (
+    "The service was not real-time, so other processes could delay it. That takes root, or "
+    "`ulimit -r 40 -l unlimited`; --no-timing judges behaviour alone."
+)
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,7 @@ class Result:
 
     @property
     def outcome(self) -> Outcome:
-        return next(each for each in Outcome if any(c.outcome is each for c in self.checks))
+        return Outcome.worst(check.outcome for check in self.checks)
 
     @property
     def passed(self) -> bool:
@@ -92,7 +95,8 @@ def run_scenario(
         setup = _setup(device, virtual)
 
         def packets() -> Iterable[Packet]:
-            return schedule.shape(stimulus.packets(device.tracker))
+            shaped = schedule.shape(stimulus.packets(device.tracker))
+            return before(stimulus.duration_s, shaped)
 
         def watch(done_s: float, heard: Observer) -> None:
             pid = f", service pid {device.process.pid}" if device.process else ""
@@ -116,7 +120,7 @@ def run_scenario(
             rig=rig,
             virtual=virtual,
             duration_s=stimulus.duration_s,
-            expected_digest=profile_digest(profile)[:_DIGEST_BYTES],
+            expected_digest=short_digest(profile),
             trials=[trial for trial in scenario.trials() if stimulus.scripts_gaze or trial.expects],
             playback=playback,
             injected=injected,
@@ -133,6 +137,8 @@ def run_scenario(
         )
     if playback.observer.shadow:
         evidence.notes.append("The service is in shadow mode: a driver would not be warned.")
+    if evidence.timed and evidence.shows(Fault.NOT_REAL_TIME).any():
+        evidence.notes.append(_NOT_REAL_TIME)
     return Result(evidence, judge(evidence))
 
 
@@ -177,10 +183,11 @@ def _compare_with_replay(
             reopened_s = fault.end_s + min(fault.recovers_s, 10) + rig.slack_s
             run.compared[run.between(fault.end_s, reopened_s)] = False
     rows = ticks["number"] - ticks["number"][0]
-    due_ns = ticks["time_ns"] if run.virtual else run.timing.due_ns
-    polls_ns = np.interp(np.arange(rows[-1] + 1), rows, due_ns).round().astype(np.int64)
+    woke_ns = run.timing.due_ns + 1e3 * np.nan_to_num(ticks["lateness_us"].astype(float))
+    polled_ns = ticks["time_ns"] if run.virtual else woke_ns
+    polls_ns = np.interp(np.arange(rows[-1] + 1), rows, polled_ns).round().astype(np.int64)
     # A board that has run for a while already knows where straight ahead is.
-    if rig.buses and not (ticks["faults"] >> Fault.LEARNING_STRAIGHT_AHEAD & 1).any():
+    if rig.buses and not run.shows(Fault.LEARNING_STRAIGHT_AHEAD).any():
         rig = replace(rig, installation=replace(rig.installation, learn_straight_ahead=False))
     monitor = expected_monitor(rig, device.plan, profile)
     tolerance_ticks = round((run.scenario.limits.replay_tolerance_s + rig.slack_s) * 1e9 / TICK_NS)
@@ -205,7 +212,7 @@ def _setup(device: Device, virtual: bool) -> dict[str, str]:
     return {
         "Started": time.strftime("%Y-%m-%d %H:%M:%S %z"),
         "Rig": kind if rig.name == Rig.name else f"{rig.name}, {kind}",
-        "Vehicle": f"{plan.name} ({plan_digest(plan)[:_DIGEST_BYTES].hex()})",
+        "Vehicle": f"{plan.name} ({plan_digest(plan)[:DIGEST_BYTES].hex()})",
         "Tracker": device.tracker.protocol if device.tracker else "none",
         "Policy": rig.policy.name.lower(),
         "Service's software": "not known: status frames name only the profile"

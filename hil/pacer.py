@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from edge.monitor import TICK_NS
 from edge.service.service import Service
 from firmware_bridge.background import Worker
+from hil.cores import core_times
 from hil.devices import Device
 from hil.encoding import TRACKER, Packet
 from hil.faults.schedule import Schedule
@@ -21,16 +22,22 @@ Watcher = Callable[[float, Observer], None]
 _LISTEN_NS = 50_000_000
 # Frames due this close together go in one burst, as they would from an adapter's queue.
 _BURST_NS = 200_000
+_STALL_NS = TICK_NS // 2
 _GIVE_UP_NS = 10_000_000_000
 
 
 @dataclass
 class Playback:
-    """`errors_us` holds how late each burst went out. `cut_short` says why a run ended early."""
+    """`errors_us` holds how late each burst went out. `cut_short` says why a run ended early.
+
+    `stalls_ns` holds the start and end of each time that the rig was held up for half a tick.
+    """
 
     observer: Observer
     end_ns: int = 0
     errors_us: "array[float]" = field(default_factory=lambda: array("f"))
+    stalls_ns: list[tuple[int, int]] = field(default_factory=list)
+    stolen_s: float = 0
     refused_share: float = 0
     real_time: bool = False
     cut_short: str | None = None
@@ -47,7 +54,7 @@ class Pacer:
     ) -> None:
         self._device, self._schedule, self._watcher = device, schedule, watcher
         self._duration_ns = round(duration_s * 1e9)
-        self._status_bus = device.rig.status_bus(device.plan)
+        self._status_bus = device.status_bus
         self._status_keys = device.rig.status_keys
         self._buses = [(name, wire) for name, wire in device.wires.items() if name != TRACKER]
         self._start_ns = self._listened_ns = 0
@@ -59,10 +66,11 @@ class Pacer:
         collecting = gc.isenabled()
         # A terminal or a log file can block for longer than a tick.
         self._display: Worker[float] = Worker(self._show, backlog_limit=1)
+        stolen_s = core_times().stolen_s
         try:
             self._await_service()
             gc.disable()
-            with real_time() as playback.real_time:
+            with real_time(self._device.rig.priority) as playback.real_time:
                 self._start_ns = time.monotonic_ns()
                 self._send_on_time(packets)
         except _ServiceGoneError as error:
@@ -74,6 +82,7 @@ class Pacer:
             if collecting:
                 gc.enable()
         playback.end_ns = self._listened_ns
+        playback.stolen_s = core_times().stolen_s - stolen_s
         playback.refused_share = max(
             wire.refused / max(wire.refused + wire.sent, 1) for wire in self._device.wires.values()
         )
@@ -111,7 +120,7 @@ class Pacer:
 
     def _show(self, now_s: float) -> None:
         # Without priority, this thread could be pre-empted while it holds the GIL.
-        with real_time():
+        with real_time(self._device.rig.priority):
             self._watcher(now_s, self._playback.observer)
 
     def _await_service(self) -> None:
@@ -139,13 +148,17 @@ class Pacer:
 
     def _send_on_time(self, packets: Iterable[Packet]) -> None:
         wires, schedule, errors_us = self._device.wires, self._schedule, self._playback.errors_us
-        burst_ends_ns = -1
+        burst_ends_ns = stalled_until_ns = -1
         for time_ns, wire, key, data in packets:
             if time_ns >= schedule.next_ns:
                 self._inject_until(time_ns)
             if time_ns > burst_ends_ns:
                 burst_ends_ns = time_ns + _BURST_NS
-                errors_us.append((self._wait_until(time_ns) - time_ns) / 1e3)
+                woke_ns = self._wait_until(time_ns)
+                errors_us.append((woke_ns - time_ns) / 1e3)
+                if woke_ns - max(time_ns, stalled_until_ns) > _STALL_NS:
+                    self._playback.stalls_ns.append((time_ns, woke_ns))
+                    stalled_until_ns = woke_ns
             wires[wire].send(key, data)
         self._inject_until(self._duration_ns)
         self._wait_until(self._duration_ns)

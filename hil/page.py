@@ -24,7 +24,7 @@ from edge.monitor import TICK_NS
 from hil.checks import Outcome
 from hil.evidence import Evidence
 from hil.harness import Result
-from hil.reports import figures, timing_caveat, warning_latencies_s
+from hil.reports import all_causes, figures, timing_caveat, warning_latencies_s
 from hil.timing import DEADLINE_MS, Spread, Timing
 
 _MOODS = {Outcome.PASSED: True, Outcome.FAILED: False}
@@ -35,22 +35,33 @@ _LEAST_MS = 0.01
 def write_report(path: Path, results: Sequence[Result], title: str = "eyesup HIL report") -> None:
     parts: list[Html | Section] = [_banner(results)]
     if len(results) > 1:
-        labels = list(dict.fromkeys(label for result in results for label in figures(result)))
-        rows = [[r.name, _badge(r.outcome), *map(figures(r).get, labels)] for r in results]
-        parts.append(Section("Scenarios", [table(["Scenario", "Verdict", *labels], rows)]))
+        parts.append(Section("Scenarios", [_overview(results)]))
     parts += map(_section, results)
     setup = results[0].evidence.setup
     write_page(path, title, parts, f"{setup['Started']} · {setup['Rig']}")
 
 
 def _banner(results: Sequence[Result]) -> Html:
-    worst = next(each for each in Outcome if any(result.outcome is each for result in results))
-    causes = [f"{result.name}: {cause}" for result in results for cause in result.causes]
+    worst = Outcome.worst(result.outcome for result in results)
+    causes = all_causes(results)
     lines = causes[:_MOST_CAUSES] or [f"All {sum(len(r.checks) for r in results)} checks held."]
     if len(causes) > _MOST_CAUSES:
         lines.append(f"And {len(causes) - _MOST_CAUSES} more, below.")
     lines += [f"{r.name}: {timing_caveat(r)}." for r in results if timing_caveat(r)]
     return verdict(_MOODS.get(worst), worst.value.capitalize(), *lines)
+
+
+def _overview(results: Sequence[Result]) -> Html:
+    shown = [
+        {label: text.replace(" ", "\N{NO-BREAK SPACE}") for label, text in figures(result).items()}
+        for result in results
+    ]
+    labels = list(dict.fromkeys(label for each in shown for label in each))
+    rows = [
+        [result.name, _badge(result.outcome), *map(each.get, labels)]
+        for result, each in zip(results, shown, strict=True)
+    ]
+    return table(["Scenario", "Verdict", *labels], rows)
 
 
 def _badge(outcome: Outcome) -> Html:

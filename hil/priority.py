@@ -6,16 +6,18 @@ from contextlib import contextmanager
 
 from edge.service.realtime import RealtimeSettings
 
-# Below the service's default, so that the rig never delays what it measures.
-_PRIORITY = RealtimeSettings().priority - 10
+
+def rig_priority(service: RealtimeSettings) -> int:
+    """Below the service's, so that the rig never delays what it measures."""
+    return max(service.priority - 10, 0)
 
 
 @contextmanager
-def real_time() -> Iterator[bool]:
+def real_time(priority: int = rig_priority(RealtimeSettings())) -> Iterator[bool]:
     """SCHED_FIFO for this thread, but not for what it starts. Yields whether it was granted."""
     before = os.sched_getscheduler(0), os.sched_getparam(0)
     try:
-        os.sched_setscheduler(0, os.SCHED_FIFO | os.SCHED_RESET_ON_FORK, os.sched_param(_PRIORITY))
+        os.sched_setscheduler(0, os.SCHED_FIFO | os.SCHED_RESET_ON_FORK, os.sched_param(priority))
     except OSError:
         yield False
         return

@@ -24,6 +24,12 @@ def timing_caveat(result: Result) -> str:
     return "" if run.timed else "timing was not judged"
 
 
+def all_causes(results: Sequence[Result]) -> list[str]:
+    """Those of the worst runs first."""
+    in_order = sorted(results, key=lambda result: list(Outcome).index(result.outcome))
+    return [f"{result.name}: {cause}" for result in in_order for cause in result.causes]
+
+
 def figures(result: Result) -> dict[str, str]:
     """The headline figures that were measured, for people."""
     run, timing = result.evidence, result.evidence.timing
@@ -102,8 +108,8 @@ def _totals(results: Sequence[Result]) -> dict[str, Any]:
     latencies_ms = np.concatenate([[], *(timing.latencies_ms for timing in timings)])
     return {
         "passed": all(result.passed for result in results),
-        "verdict": next(o.value for o in Outcome if any(r.outcome is o for r in results)),
-        "causes": [f"{result.name}: {cause}" for result in results for cause in result.causes],
+        "verdict": Outcome.worst(result.outcome for result in results).value,
+        "causes": all_causes(results),
         "timing_judged": all(run.timed for run in runs),
         "ticks": sum(len(run.ticks) for run in runs),
         "deadline_misses": sum(timing.misses for timing in timings) if timings else None,
@@ -124,6 +130,7 @@ def _details(result: Result) -> dict[str, Any]:
         "compute_us": timing and _spread(timing.compute_us),
         "pacing_error_ms": _spread(run.pacing_ms),
         "warning_latency_s": _spread(Spread.of(warning_latencies_s(result))),
+        "stolen_ms": timing and round(1e3 * run.playback.stolen_s),
         "cpu_percent": _number(run.cpu_percent),
         "memory_mb": _number(run.memory_mb),
         "memory_growth_mb": _number(run.memory_growth_mb),

@@ -6,6 +6,7 @@ from pathlib import Path
 from cython_core.limits import require_within
 from edge.monitor import Installation, Policy
 from edge.profile import BUILT_IN, DEFAULT
+from edge.service.realtime import RealtimeSettings
 from firmware_bridge.canbus.link import CanSettings
 from firmware_bridge.canbus.plan import EXTENDED, Plan
 from firmware_bridge.canbus.vehicle import find_vehicle, load_plan
@@ -14,6 +15,7 @@ from firmware_bridge.outputs.settings import StatusSettings
 from firmware_bridge.outputs.status import DBC_FIRST_ID
 from firmware_bridge.settings import load_settings
 from firmware_bridge.trackers.settings import TrackerSettings
+from hil.priority import rig_priority
 from hil.scenario import Kind
 from hil.vehicle import simulated_car
 
@@ -40,6 +42,7 @@ class LocalService:
 
     command: tuple[str, ...] = ()
     profile: str | None = None
+    realtime: RealtimeSettings = RealtimeSettings()
 
 
 @dataclass(frozen=True)
@@ -91,6 +94,10 @@ class Rig:
             if frame.bus == self.status_bus(plan) and frame.key in self.status_keys:
                 raise InputError(f"rig {self.name}: status.id: {plan.name} uses {frame.id:#x}")
         return plan
+
+    @property
+    def priority(self) -> int:
+        return rig_priority(self.service.realtime)
 
     @property
     def status_keys(self) -> range:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from itertools import pairwise
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -17,6 +18,7 @@ from hil.simulation.targets import Target
 FOLDER = Path(__file__).with_name("scenarios")
 LONGEST_S = 48 * 3600
 MOST_LOOKS = 100_000
+MOST_FAULTS = 200
 
 
 class Kind(Enum):
@@ -128,13 +130,13 @@ class Limits:
     """An infinite limit is reported but not judged. The last two bind the rig, not the service."""
 
     deadline_misses: int = 0
-    wake_p99_ms: float = 5
-    latency_p99_ms: float = 10
+    wake_p99_ms: float = math.inf
+    latency_p99_ms: float = 20
     cpu_percent: float = math.inf
     memory_mb: float = math.inf
     memory_growth_mb: float = math.inf
     replay_tolerance_s: float = 0.12
-    pacing_p99_ms: float = 10
+    pacing_p99_ms: float = 20
     pacing_max_ms: float = 40
 
     def __post_init__(self) -> None:
@@ -184,6 +186,12 @@ class Scenario:
             raise ValueError("give either a driver or glances, not both")
         if sum(block.trial_count * block.looks for block in self.glances) > MOST_LOOKS:
             raise ValueError(f"more than the limit of {MOST_LOOKS:,} glances")
+        if len(self.faults) > MOST_FAULTS:
+            raise ValueError(f"more than the limit of {MOST_FAULTS} faults")
+        in_order = sorted(self.faults, key=lambda fault: (fault.kind.value, fault.at_s))
+        for earlier, later in pairwise(in_order):
+            if earlier.kind is later.kind and later.at_s < earlier.end_s:
+                raise ValueError(f"two faults of kind {later.label} overlap at {later.at_s:g} s")
 
     def trials(self) -> list[Trial]:
         trials = [

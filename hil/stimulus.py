@@ -63,8 +63,7 @@ class Stimulus:
             if tracker is None and not _GAZE & set(self._plan.signals):
                 raise InputError(f"rig {self._rig.name}: no tracker, and no gaze on the buses")
             streams.append(self._encoded(self._simulated(tracker), tracker))
-        end_ns = self.duration_s * 1e9
-        return takewhile(lambda p: p.time_ns < end_ns, heapq.merge(*streams, key=_by_time))
+        return before(self.duration_s, heapq.merge(*streams, key=_by_time))
 
     def _reading(self) -> Reading:
         return Reading(self._plan if self._rig.vehicle else None, self._scenario.offsets_s)
@@ -159,6 +158,11 @@ class Stimulus:
         for chunk in chunks:
             samples = _with_angles(chunk, roaming) if needs_angles else chunk
             yield from sorted(chain(*(each.encode(samples) for each in encoders)), key=_by_time)
+
+
+def before(end_s: float, packets: Iterable[Packet]) -> Iterator[Packet]:
+    end_ns = round(end_s * 1e9)
+    return takewhile(lambda packet: packet.time_ns < end_ns, packets)
 
 
 def _with_angles(samples: Samples, roaming: np.random.Generator) -> Samples:

@@ -33,12 +33,13 @@ class Timing:
 
     It missed its deadline if that took over 40 ms, or if no frame came. `wake_ms` and `compute_us`
     are the service's own figures. `jitter_ms` is how far each period lay from the mean.
+    `lapses_ns` holds when each late tick, and the first of each run of absent ones, was due.
     """
 
     due_ns: NDArray[np.int64]
     latencies_ms: NDArray[np.float64]
     misses: int
-    first_miss_s: float
+    lapses_ns: NDArray[np.int64]
     longest_silence_ms: float
     period_ms: float
     jitter_ms: Spread
@@ -65,7 +66,7 @@ def measure_timing(ticks: NDArray[Any], end_ns: int) -> Timing:
         due_ns=due_ns,
         latencies_ms=latencies_ms,
         misses=int(late.sum() + skipped.sum()),
-        first_miss_s=misses_ns.min() / 1e9 if len(misses_ns) else math.nan,
+        lapses_ns=np.sort(misses_ns),
         longest_silence_ms=float(np.diff(heard_ns, append=end_ns).max() / 1e6),
         period_ms=period_ms,
         jitter_ms=Spread.of(abs(periods_ms - period_ms)),

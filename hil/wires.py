@@ -123,9 +123,9 @@ class SocketBus(_Listener):
 class AdapterBus(Wire):
     """Any python-can interface. A thread waits for frames and stamps them as they come."""
 
-    def __init__(self, settings: CanSettings) -> None:
+    def __init__(self, settings: CanSettings, priority: int) -> None:
         self._can = import_can()
-        self._fd = settings.fd
+        self._fd, self._priority = settings.fd, priority
         self.clock_s = 0.0
         self.keys_sent: set[int] = set()
         self._place = f"{settings.interface} {settings.channel}"
@@ -160,7 +160,7 @@ class AdapterBus(Wire):
         pass
 
     def _read(self) -> None:
-        with real_time():
+        with real_time(self._priority):
             while not self._closing:
                 try:
                     message = self._bus.recv(0.1)
@@ -189,8 +189,8 @@ class AdapterBus(Wire):
 class SerialBus(AdapterBus):
     """python-can's `serial` interface on a pseudo-terminal. Its frames carry a timestamp."""
 
-    def __init__(self) -> None:
-        super().__init__(CanSettings("serial", "/dev/ptmx"))
+    def __init__(self, priority: int) -> None:
+        super().__init__(CanSettings("serial", "/dev/ptmx"), priority)
         self.clock_offset_s = 100_000.0
         self._started_s = time.monotonic()
 

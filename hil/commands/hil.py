@@ -135,7 +135,7 @@ def _scenarios(arguments: argparse.Namespace) -> list[Scenario]:
             for each in scenarios
         ]
     except ValueError as error:
-        raise InputError(f"--duration: {error}") from None
+        raise InputError(f"--duration or --fault: {error}") from None
 
 
 def _fault(text: str) -> Injection:

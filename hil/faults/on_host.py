@@ -9,6 +9,7 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
+from hil.cores import core_times
 from hil.devices import Device
 from hil.faults.injector import CannotInjectError, LocalInjector
 
@@ -31,27 +32,25 @@ class CpuStress(LocalInjector):
             spinner = stack.enter_context(subprocess.Popen(command, 0, stdin=subprocess.PIPE))
             stack.callback(spinner.kill)
             os.sched_setaffinity(spinner.pid, {core})
+            # A rig started under chrt would hand down a priority that locks the machine up.
+            os.sched_setscheduler(spinner.pid, os.SCHED_OTHER, os.sched_param(0))
             self._spinners.append(spinner)
 
     def start(self) -> None:
-        self._before_s = self._idle_s()
+        self._before_s = core_times().idle_s
         for spinner in self._spinners:
             assert spinner.stdin is not None
             spinner.stdin.write(b".")
 
     def stop(self) -> None:
-        self._busy = 1 - (self._idle_s() - self._before_s) / self.fault.for_s / len(self._cores)
+        idle_s = core_times().idle_s - self._before_s
+        self._busy = 1 - idle_s / self.fault.for_s / len(self._cores)
 
     def evidence(self) -> str:
         load = f"{len(self._cores)} cores were {self._busy:.0%} busy"
         if self._busy < 0.9:
             raise CannotInjectError(load)
         return load
-
-    def _idle_s(self) -> float:
-        names = {f"cpu{core}" for core in self._cores}
-        rows = map(str.split, Path("/proc/stat").read_text(encoding="ascii").splitlines())
-        return sum(int(r[4]) + int(r[5]) for r in rows if r[0] in names) / os.sysconf("SC_CLK_TCK")
 
 
 class DiskFull(LocalInjector):

@@ -106,7 +106,7 @@ def compare(log, vehicle, dbc, *command):
             assert not devices[0].ending(), devices[0].ending()
             time.sleep(0.01)
         before_s = {name: cpu_s(process) for name, process in processes.items()}
-        with real_time():
+        with real_time(rig.priority):
             start_ns = time.monotonic_ns()
             for number, (time_ns, wire, key, data) in enumerate(packets):
                 time.sleep(max(start_ns + time_ns - time.monotonic_ns(), 0) / 1e9)

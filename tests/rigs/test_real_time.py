@@ -35,10 +35,6 @@ def by_name(result):
     return {check.name: check for check in result.checks}
 
 
-def shown(result, fault):
-    return (result.evidence.ticks["faults"] >> fault & 1).astype(bool)
-
-
 def test_faults_are_injected_confirmed_and_survived():
     faults = (
         Injection(Kind.TRACKER_UNPLUG, 1, 3),
@@ -54,8 +50,8 @@ def test_faults_are_injected_confirmed_and_survived():
     assert "% busy" in stress.note
     assert by_name(result)["service kept running"].outcome is Outcome.PASSED
     for fault in (Fault.TRACKER_LINK_DOWN, Fault.RECORDER_FAILED):
-        assert shown(result, fault).any()
-    assert not shown(result, Fault.TRACKER_LINK_DOWN)[-1]
+        assert result.evidence.shows(fault).any()
+    assert not result.evidence.shows(Fault.TRACKER_LINK_DOWN)[-1]
 
 
 def test_a_stop_misses_deadlines_and_a_kill_is_named(eyesup, tmp_path):

@@ -29,7 +29,7 @@ def test_a_miss_is_a_tick_over_40_ms_late_or_absent(delay_ms, misses):
     timing = timing_of(heard([0] * 100 + [delay_ms, 1] + [0] * 100))
     assert timing.misses == misses
     if misses:
-        assert timing.first_miss_s == pytest.approx(4.007)
+        assert timing.lapses_ns == pytest.approx([4007 * MS])
 
 
 def test_latency_does_not_rest_on_the_services_word():

@@ -63,7 +63,7 @@ def test_plain_agb_fails_the_slow_band_of_the_spot_check(eyesup):
 def test_another_profile_is_named_and_differs_from_replay(eyesup):
     options = ["--virtual", "--service-profile", "test-track"]
     printed = eyesup("hil", "run", SAMPLE, *options, exit_code=1).out
-    assert "profile: the service runs profile" in printed
+    assert "profile: the service runs profile test-track" in printed
     assert "failed  offline replay" in printed
 
 
@@ -86,17 +86,29 @@ def test_each_kind_of_wrong_behaviour_fails(sample):
     assert "not run: no frame was damaged" in causes(sample, faults=(untouched,))
 
 
-def test_a_rig_that_lost_time_makes_timing_failures_invalid(sample):
+@pytest.mark.parametrize(
+    ("stall_at_ms", "stall_ms", "deadlines", "rig"),
+    [
+        (4990, 39, Outcome.FAILED, Outcome.PASSED),
+        (4990, 41, Outcome.INVALID, Outcome.INVALID),
+        (9000, 41, Outcome.FAILED, Outcome.INVALID),
+    ],
+)
+def test_a_miss_is_invalid_only_where_the_rig_lost_time_too(
+    sample, stall_at_ms, stall_ms, deadlines, rig
+):
     run = replace(run_scenario(sample, virtual=True).evidence, virtual=False)
-    run.timing = replace(run.timing, misses=2)
+    run.timing = replace(run.timing, misses=1, lapses_ns=np.array([5 * 10**9]))
+    run.playback.errors_us = array("f", [50] * 500 + [stall_ms * 1000])
+    run.playback.stalls_ns = [(stall_at_ms * 10**6, (stall_at_ms + stall_ms) * 10**6)]
+    outcomes = {check.name: check.outcome for check in judge(run)}
+    assert (outcomes["deadlines"], outcomes["rig kept time"]) == (deadlines, rig)
 
-    def outcomes(worst_us):
-        run.playback.errors_us = array("f", [50] * 500 + [worst_us])
-        return {check.name: check.outcome for check in judge(replace(run))}
 
-    assert outcomes(39_000)["deadlines"] is Outcome.FAILED
-    late = outcomes(41_000)
-    assert late["deadlines"] is late["rig kept time"] is Outcome.INVALID
+def test_a_fault_does_not_outlast_the_drive(eyesup):
+    options = ["--virtual", "--duration", 3, "--fault", "bus_flood@1+170000"]
+    result = eyesup.json("hil", "run", "nominal", *options, exit_code=1)
+    assert "the run ended before the fault did" in result["causes"][-1]
 
 
 def test_a_fault_that_never_clears_fails(sample):
@@ -167,6 +179,8 @@ def test_a_table_plays_and_the_outputs_keep_users_text_as_text(eyesup, tmp_path)
         ("duration_s = 5\nfalts = []", "did you mean faults?"),
         ('duration_s = 5\n[[faults]]\nkind = "flood"\nat_s = 1', "faults.1.kind"),
         ("duration_s = 5\n[[glances]]\nat_s = 1\nfor_s = 30\nrounds = 2", "every_s"),
+        ("duration_s = 5\n" + '[[faults]]\nkind = "stop"\nat_s = 1\n' * 2, "overlap at 1 s"),
+        ("duration_s = 5\n" + '[[faults]]\nkind = "stop"\nat_s = 1\n' * 201, "limit of 200"),
         ('logs = "absent.csv"', "absent.csv"),
     ],
 )
