@@ -14,7 +14,7 @@ from edge.supervisor.driving import require_fit_for_car
 from edge.supervisor.model import Model, load_model
 from firmware_bridge.errors import InputError, printable
 from firmware_bridge.files import atomic_write
-from firmware_bridge.settings import load_settings, read_toml, to_table, to_toml
+from firmware_bridge.settings import load_settings, to_table, to_toml
 
 FORMAT_VERSION = 1
 BUILT_IN = ("motorway", "test-track", "thesis")
@@ -63,8 +63,6 @@ def load_profile(source: str | Path | None = None, supervisor: Path | None = Non
         return _built_in(name.lower())
     if not Path(name).exists():
         raise InputError(f"{name}: no such file, nor a built-in profile ({', '.join(BUILT_IN)})")
-    if not read_toml(Path(name)):
-        raise InputError(f"{name}: is empty; a profile needs at least one key")
     return load_settings(Profile, Path(name), version=FORMAT_VERSION, base=_built_in(DEFAULT))
 
 

@@ -37,7 +37,7 @@ def atomic_write(path: Path, permissions: int = 0o666) -> Iterator[BinaryIO]:
     """A file that replaces `path` when the block ends well, and leaves no trace otherwise."""
     if path.exists() and not path.is_file():
         raise InputError(f"{path}: not a regular file, so it cannot be replaced")
-    target = path.resolve()
+    target = Path(os.path.realpath(path))
     draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}.tmp")
     try:
         descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, permissions)

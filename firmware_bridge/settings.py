@@ -42,6 +42,8 @@ def load_settings(
     The file's optional `format` key may be at most `version`. Paths are relative to the file.
     """
     table = read_toml(path)
+    if not table:
+        raise InputError(f"{path}: is empty; it needs at least one key")
     for key in [key for key in table if key.lower() == "format"]:
         stated = table.pop(key)
         if not 1 <= _Place(path, key).scalar(int, stated) <= version:

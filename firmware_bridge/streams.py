@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, TextIO, cast
+from typing import Any, BinaryIO, TextIO, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +19,7 @@ Samples = NDArray[np.void]
 SAMPLE = np.dtype(SAMPLE_FIELDS)
 # NumPy copies records field by field, and opaque ones several times faster.
 _OPAQUE = np.dtype((np.void, SAMPLE.itemsize))
+_LONGEST_LINE_BYTES = 2_000_000
 
 
 def joined(parts: list[Samples]) -> Samples:
@@ -55,7 +56,27 @@ def open_binary(path: Path) -> Iterator[BinaryIO]:
 def open_text(path: Path, errors: str = "strict") -> Iterator[TextIO]:
     """UTF-8 text, with any byte-order mark dropped and every line end a newline."""
     try:
-        with open_binary(path) as file, io.TextIOWrapper(file, "utf-8-sig", errors) as text:
-            yield text
+        with open_binary(path) as file:
+            yield io.TextIOWrapper(
+                io.BufferedReader(_BoundedLines(file, path)), "utf-8-sig", errors
+            )
     except UnicodeDecodeError:
         raise InputError(f"{path}: not UTF-8 text; save it as CSV in UTF-8") from None
+
+
+class _BoundedLines(io.RawIOBase):
+    """A library that reads by lines would take a file without line ends into memory whole."""
+
+    def __init__(self, file: BinaryIO, path: Path) -> None:
+        self._file, self._path, self._line_bytes = file, path, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        block = self._file.read(len(buffer))
+        self._line_bytes = 0 if b"\n" in block or b"\r" in block else self._line_bytes + len(block)
+        if self._line_bytes > _LONGEST_LINE_BYTES:
+            raise InputError(f"{self._path}: has a line of over {_LONGEST_LINE_BYTES:,} bytes")
+        buffer[: len(block)] = block
+        return len(block)

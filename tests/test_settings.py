@@ -54,7 +54,8 @@ def test_files_as_people_type_them_give_one_result(load, text):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "gain: missing"),
+        ("format = 1", "gain: missing"),
+        ("# nothing", "is empty"),
         ("gian = 1", "gian: unknown key; did you mean gain"),
         ("gain = 1\nGain = 2", "Gain: given twice"),
         ('gain = 1\nfolder = "a\\u0000"', "folder: text may not hold a NUL"),
