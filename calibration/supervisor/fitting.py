@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from calibration.supervisor.tables import (
-    Floats,
     Indices,
     by_context,
     contexts_of,
@@ -17,6 +16,7 @@ from calibration.supervisor.tables import (
     places,
     stored,
 )
+from cython_core.arrays import Floats
 from cython_core.baum_welch import expect
 from edge.supervisor.model import HIDDEN, Model
 
@@ -89,6 +89,7 @@ class Corpus:
         first, symbols = _distinct_rows(slots)
         self.symbols, self.slots = symbols.astype(np.int32), slots[first]
         self.frequencies = np.bincount(symbols).astype(float)
+        self.logged = self.slots[:, 2 : 1 + steps.shape[1]].max(axis=0) >= 0
         self._layouts: dict[int, _Layout] = {}
 
     @property

@@ -6,7 +6,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from calibration.supervisor.fitting import PRIOR_STEPS, Corpus, Log, Parameters, with_states
-from calibration.supervisor.tables import Floats, by_context, from_context
+from calibration.supervisor.tables import by_context, from_context
+from cython_core.arrays import Floats
 from edge.supervisor.model import HIDDEN, Model
 
 Method = Literal["pomdp", "types", "mdp"]
@@ -15,6 +16,8 @@ MOST_STATES = 6
 HELD_OUT_EVERY = 4
 FEWEST_LOGS = 8
 
+# In log-likelihood a step. Spare states gain about this much by chance.
+_NEGLIGIBLE_GAIN = 5e-4
 _TRIAL_ITERATIONS = 8
 _SPLIT_SPREAD = 0.5
 _SPLIT_STAYS = 0.95
@@ -45,28 +48,29 @@ def learn(
     prior_steps: float = PRIOR_STEPS,
     seed: int = 0,
 ) -> Learnt:
-    """Without `states`, takes the fewest within a standard error of the best on held-out logs.
+    """Without `states`, takes the fewest that are as good as the best on held-out logs.
 
     `types` clusters whole logs as a mixture of Markov chains (Nikolaidis and others, 2015): it is
     the same fit with a hidden state that lasts.
     """
     random, lasting = np.random.default_rng(seed), method == "types"
     corpus = Corpus(structure, logs)
-    if method == "mdp" or states:
-        *_, parameters = _grow(
-            corpus, 1 if method == "mdp" else states or 1, prior_steps, lasting, random
-        )
+    states = 1 if method == "mdp" else states
+    if states:
+        *_, parameters = _grow(corpus, states, prior_steps, lasting, random)
         return Learnt(parameters.into(structure), [])
     training, held_out = _hold_out(structure, logs, random)
     candidates, fits = [], []
     for candidate in _grow(training, most_states, prior_steps, lasting, random):
         candidates.append(candidate)
         fits.append(held_out.log_likelihoods(candidate))
-        if len(fits) - 1 - np.argmax(np.sum(fits, axis=1)) >= 2:
+        scores = _scores(np.array(fits) / held_out.steps)
+        best = max(score.log_likelihood for score in scores)
+        chosen = next(
+            s.states for s in scores if best - s.log_likelihood <= max(s.stderr, _NEGLIGIBLE_GAIN)
+        )
+        if len(candidates) >= chosen + 2:
             break
-    scores = _scores(np.array(fits) / held_out.steps)
-    best = max(score.log_likelihood for score in scores)
-    chosen = next(s.states for s in scores if s.log_likelihood + s.stderr >= best)
     fit = corpus.fit(candidates[chosen - 1], prior_steps=prior_steps, lasting=lasting)
     return Learnt(fit.parameters.into(structure), scores)
 
@@ -105,7 +109,7 @@ def _grow(
     for count in range(1, most_states):
         trials = [
             corpus.fit(
-                _split(corpus.structure, parameters, trial % count, lasting, random),
+                _split(corpus, parameters, trial % count, lasting, random),
                 _TRIAL_ITERATIONS,
                 prior_steps=prior_steps,
                 lasting=lasting,
@@ -118,17 +122,22 @@ def _grow(
 
 
 def _split(
-    structure: Model, parameters: Parameters, state: int, lasting: bool, random: np.random.Generator
+    corpus: Corpus, parameters: Parameters, state: int, lasting: bool, random: np.random.Generator
 ) -> Parameters:
-    """One more hidden state: a twin of `state`, both disturbed and each tending to stay itself."""
-    count = len(parameters.initial)
+    """One more hidden state: a twin of `state`, both disturbed and each tending to stay itself.
+
+    A stream that no log has is not disturbed: no fit would undo that, and it would seem to tell.
+    """
+    structure, count = corpus.structure, len(parameters.initial)
     origins, twins = [*range(count), state], [state, count]
     shares = np.where(np.equal(origins, state), 0.5, 1)
     tables = []
-    for variable, table in zip(structure.variables, parameters.tables, strict=True):
+    for variable, table, logged in zip(
+        structure.variables, parameters.tables, corpus.logged, strict=True
+    ):
         if HIDDEN in variable.parents:
             axis = variable.parents.index(HIDDEN)
-            tilt = random.normal(0, _SPLIT_SPREAD, table.shape[-1])
+            tilt = random.normal(0, _SPLIT_SPREAD, table.shape[-1]) * logged
             table = np.moveaxis(table, axis, -2)[..., origins, :]
             table[..., twins, :] *= np.exp([tilt, -tilt])
             table = np.moveaxis(table / table.sum(-1, keepdims=True), -2, axis)

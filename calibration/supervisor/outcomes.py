@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from calibration.supervisor.fitting import Parameters
-from calibration.supervisor.tables import Floats, Indices, by_context, contexts_of, places
-from edge.supervisor.model import ACTION, HIDDEN, LAST, Model
+from calibration.supervisor.tables import Indices, by_context, contexts_of, places
+from cython_core.arrays import Floats
+from edge.supervisor.model import ACTION, HIDDEN, LAST, Model, Variable
 
 # An outcome less likely than this in every hidden state is left out.
 NEGLIGIBLE = 1e-5
@@ -40,8 +41,7 @@ def list_outcomes(model: Model, unmeasured: Collection[str] = ()) -> Outcomes:
     likelihoods = np.ones((pair_count, states))
 
     for variable, table in zip(model.variables, parameters.tables, strict=True):
-        telling = states > 1 and HIDDEN in variable.parents and variable.name not in unmeasured
-        if telling or not variable.optional:
+        if not variable.optional or (variable.name not in unmeasured and _tells(variable, table)):
             _require_room(likelihoods.size * len(variable.levels))
             chances = table.reshape(-1, len(variable.levels))[
                 places(model, variable.parents, slots)
@@ -67,6 +67,11 @@ def list_outcomes(model: Model, unmeasured: Collection[str] = ()) -> Outcomes:
         by_context(model, parameters.transition),
         np.add.reduceat(likelihoods * earned, first[:-1]).reshape(-1, len(model.actions), states),
     )
+
+
+def _tells(variable: Variable, table: Floats) -> bool:
+    """Whether the variable says anything of the hidden state."""
+    return HIDDEN in variable.parents and bool(np.ptp(table, variable.parents.index(HIDDEN)).any())
 
 
 def _require_room(entries: int) -> None:

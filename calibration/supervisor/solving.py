@@ -9,7 +9,8 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator, gmres
 
 from calibration.supervisor.outcomes import Outcomes, list_outcomes
-from calibration.supervisor.tables import Floats, Indices, stored
+from calibration.supervisor.tables import Indices, stored
+from cython_core.arrays import Floats
 from cython_core.point_based import Backups
 from edge.supervisor.model import Model, Strategy
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cython_core.arrays import Floats
 from edge.supervisor.model import HIDDEN, Model
 
-Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 
 _STORED_DIGITS = 6

@@ -9,14 +9,15 @@ _AWAY = ("never", "checks only", "under 40 %", "under 80 %", "more")
 
 PHYSIOLOGY = ("heart_rate", "heart_rate_variability")
 
+# A warning takes half a second to work and holds until the glance ends, hence "last warned".
 DRIVING = Model(
     task="driving",
     actions=_STAGES,
     variables=(
         Variable("pace", ("under 80 km/h", "faster"), ("last pace",)),
-        Variable("glance", _GLANCES, ("last glance", HIDDEN, ACTION, "last away", "last pace")),
-        Variable("away", _AWAY, ("last glance", "glance", HIDDEN, ACTION)),
-        Variable("warned", _STAGES, (ACTION, "last glance", "away", "glance", "last pace")),
+        Variable("glance", _GLANCES, ("last glance", "last warned", ACTION, HIDDEN)),
+        Variable("away", _AWAY, ("last glance", "glance", HIDDEN)),
+        Variable("warned", _STAGES, ("last glance", ACTION, "last warned", "glance", "last pace")),
         Variable("steering", _RELATIVE, (HIDDEN, "away"), optional=True),
         *(Variable(name, _RELATIVE, (HIDDEN,), optional=True) for name in PHYSIOLOGY),
     ),
@@ -24,8 +25,8 @@ DRIVING = Model(
     rewards=(
         Reward("long_glance", ("glance",), (0.0, 0.0, 0.0, 0.0, 0.0, 1.0, 1.0), -1.0),
         Reward("visual", ("warned",), (0.0, 1.0, 0.0, 0.0), -0.02),
-        Reward("chime", ("warned",), (0.0, 0.0, 1.0, 0.0), -0.05),
-        Reward("urgent", ("warned",), (0.0, 0.0, 0.0, 1.0), -0.1),
+        Reward("chime", ("warned",), (0.0, 0.0, 1.0, 0.0), -0.1),
+        Reward("urgent", ("warned",), (0.0, 0.0, 0.0, 1.0), -0.3),
     ),
 )
 

@@ -91,7 +91,8 @@ cdef inline void sum_up(
         step[2] = 1 + min(ticks * 2 // 25, 4) + (ticks >= 75)
     step[3] = 2 + (share >= 0.4) + (share >= 0.8) if share > 0 else second.check_ticks > 0
     step[4] = second.warned
-    step[5] = relative_level(&s.steering, swing_rad, 0.5, 1.3)
+    # Times the speed, or the hidden state would be spent on learning that slow means more steering.
+    step[5] = relative_level(&s.steering, swing_rad * e.speed_kmh, 0.5, 1.3)
     step[6] = relative_level(
         &s.heart_rate, reading(readings, Signal.HEART_RATE, now_ns), 0.97, 1.03
     )

@@ -3,7 +3,7 @@
 A solved model may warn earlier or harder than the default policy, and never later or softer.
 docs/supervisor.md has the method, the costs and the benchmark.
 
-    eyesup simulate -o logs.csv --drivers 40 --interventions --tracker zone
+    eyesup simulate -o logs.csv --drivers 40 --interventions --heart-rate --tracker zone
     eyesup supervisor learn logs.csv -o learnt.json
     eyesup supervisor solve learnt.json -o supervisor.json
     eyesup pack --supervisor supervisor.json --vehicle car.toml --key keys -o car.bundle
@@ -15,12 +15,12 @@ import sys
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
 from calibration.supervisor.fitting import PRIOR_STEPS, Log
-from calibration.supervisor.learning import MOST_STATES, learn
+from calibration.supervisor.learning import MOST_STATES, Method, learn
 from calibration.supervisor.solving import POINTS, solve
 from calibration.supervisor.summary import describe_states
 from cython_core.controller import HIDDEN_LIMIT
@@ -41,11 +41,24 @@ FEWEST_TRIES = 100
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(dest="action", required=True)
-    learner = actions.add_parser("learn", help="fit a model to drives with random interventions")
+
+    def add_action(name: str, summary: str, example: str) -> argparse.ArgumentParser:
+        return actions.add_parser(
+            name,
+            help=summary,
+            description=f"{summary.capitalize()}.\n\n    eyesup supervisor {name} {example}",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+
+    learner = add_action(
+        "learn", "fit a model to drives with random interventions", "logs/*.csv -o learnt.json"
+    )
     add = learner.add_argument
     add("files", type=Path, nargs="+", metavar="FILE", help="signal tables, CAN logs, recordings")
     add("-o", "--output", type=Path, required=True, metavar="MODEL.json")
-    add("--method", type=str.lower, choices=["pomdp", "types", "mdp"], default="pomdp")
+    add(
+        "--method", type=str.lower, choices=get_args(Method), default="pomdp", help="default: pomdp"
+    )
     states = _within(int, 1, HIDDEN_LIMIT)
     add("--states", type=states, metavar="N", help="hidden; default: chosen on held-out drives")
     add("--most-states", type=states, default=MOST_STATES, metavar="N", help="default: %(default)s")
@@ -60,7 +73,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--driver-side", type=str.lower, choices=["left", "right"], default="left")
     add_input_options(learner)
 
-    solver = actions.add_parser("solve", help="find the best intervention for each belief")
+    solver = add_action(
+        "solve",
+        "find the best intervention for each belief",
+        "learnt.json -o supervisor.json --cost chime=0.2",
+    )
     add = solver.add_argument
     add("model", type=Path, metavar="MODEL.json")
     add("-o", "--output", type=Path, required=True, metavar="SOLVED.json")
@@ -75,7 +92,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="beliefs in each visible state (default: %(default)s)",
     )
 
-    benchmark = actions.add_parser("benchmark", help="compare strategies on simulated people")
+    benchmark = add_action(
+        "benchmark", "compare strategies on simulated people", "--task firefighter"
+    )
     add = benchmark.add_argument
     add("--task", type=str.lower, choices=TASKS, help="default: both")
     add("--scale", type=_within(float, 0, 30), default=1.0, help="on the logs and the episodes")
@@ -234,9 +253,12 @@ def _benchmark(arguments: argparse.Namespace) -> int:
         print_json(results)
         return SUCCESS
     for name, strategies in results.items():
-        print(f"{name}, simulated: mean return in {tasks[name].unit}, and its standard error")
+        print(f"{name}, simulated: mean return in {tasks[name].unit} +- its standard error")
         for strategy, result in strategies.items():
-            print(f"  {strategy:17}{result['mean']:9.3f} +- {result['stderr']:.3f}")
+            line = "{mean:9.3f} +- {stderr:.3f}"
+            if strategy != "mdp":
+                line += "   against mdp {over_mdp:+8.3f} +- {over_mdp_stderr:.3f}"
+            print(f"  {strategy:17}{line.format(**result)}")
     return SUCCESS
 
 

@@ -55,12 +55,15 @@ class Habits:
         require_within(self, 0, 1, "heed")
 
 
-def draw_habits(seed: int) -> Habits:
-    """One of an assumed population of drivers who are busy with side tasks half of the time."""
+def draw_habits(seed: int, stratum: int = 0, strata: int = 1) -> Habits:
+    """One of an assumed population of drivers who are busy with side tasks half of the time.
+
+    `strata` cuts the population into equal parts by length of glances, the shortest first.
+    """
     chance = random.Random(seed)
     return Habits(
         tasks_per_hour=chance.uniform(100, 140),
-        glance_median_s=0.4 * 4 ** chance.random(),
+        glance_median_s=0.4 * 4 ** ((stratum + chance.random()) / strata),
         reaction_s=chance.uniform(0.2, 0.36),
         heed=chance.uniform(0.7, 1),
     )

@@ -9,8 +9,8 @@ import numpy as np
 from calibration.supervisor.fitting import Log
 from calibration.supervisor.learning import Method, learn, without_streams
 from calibration.supervisor.solving import solve
-from calibration.supervisor.tables import Floats
 from calibration.workers import Workers
+from cython_core.arrays import Floats
 from edge.supervisor.model import Model
 from hil.supervisor.task import Episodes, Task
 
@@ -18,11 +18,12 @@ from hil.supervisor.task import Episodes, Task
 SEED_BLOCK = 12_000_000
 PHYSIOLOGY_SHARE = 0.2
 
+# By strategy: how it learns, and whether it has physiology.
 LEARNERS: dict[str, tuple[Method, bool]] = {
-    "pomdp_physiology": ("pomdp", True),
-    "pomdp": ("pomdp", False),
-    "types": ("types", False),
     "mdp": ("mdp", False),
+    "types": ("types", False),
+    "pomdp": ("pomdp", False),
+    "pomdp_physiology": ("pomdp", True),
 }
 
 
@@ -36,16 +37,19 @@ def compare(
 ) -> Comparison:
     """Log random interventions, learn from that, and judge every strategy on the same new seeds."""
     report("logging random interventions")
-    logs = collect_logs(task, seed, _scaled(task, task.logs, scale), workers)
+    logs = _collect_logs(task, seed, _scaled(task, task.logs, scale), workers)
     report("learning and solving")
-    learnt = workers.map(_train, list(LEARNERS), task, logs, seed, holds_gil=True)
-    models = task.rules | dict(reversed(list(zip(LEARNERS, learnt, strict=True))))
+    trained = workers.map(_train, list(LEARNERS), task, logs, seed, holds_gil=True)
+    learnt = dict(zip(LEARNERS, trained, strict=True))
+    models = task.rules | learnt
     report("judging")
-    judged = judge(task, models, seed, _scaled(task, task.episodes, scale), workers)
+    judged = _judge(task, models, seed, _scaled(task, task.episodes, scale), workers)
     results = {
         name: {
             "mean": float(episodes.returns.mean()),
             "stderr": standard_error(episodes.returns),
+            "over_mdp": float((episodes.returns - judged["mdp"].returns).mean()),
+            "over_mdp_stderr": standard_error(episodes.returns - judged["mdp"].returns),
             "simulated": True,
             "unit": task.unit,
             "episodes": len(episodes.returns),
@@ -54,10 +58,10 @@ def compare(
         }
         for name, episodes in judged.items()
     }
-    return Comparison(results, dict(zip(LEARNERS, learnt, strict=True)))
+    return Comparison(results, learnt)
 
 
-def collect_logs(task: Task, seed: int, count: int, workers: Workers) -> list[Log]:
+def _collect_logs(task: Task, seed: int, count: int, workers: Workers) -> list[Log]:
     """Only the first few have physiology, as only people who come to the lab wear the sensors."""
     jobs = [(None, seeds, True) for seeds in _batches(task, seed * SEED_BLOCK, count)]
     logs = [log for part in workers.map(_run, jobs, task, holds_gil=True) for log in part.logs]
@@ -65,9 +69,9 @@ def collect_logs(task: Task, seed: int, count: int, workers: Workers) -> list[Lo
     return logs[:wired] + without_streams(task.structure, logs[wired:], task.physiology)
 
 
-def judge(
-    task: Task, models: Mapping[Any, Model], seed: int, count: int, workers: Workers
-) -> dict[Any, Episodes]:
+def _judge(
+    task: Task, models: Mapping[str, Model], seed: int, count: int, workers: Workers
+) -> dict[str, Episodes]:
     batches = _batches(task, seed * SEED_BLOCK + SEED_BLOCK // 2, count)
     jobs = [
         (models[name], seeds, name == "pomdp_physiology") for name in models for seeds in batches

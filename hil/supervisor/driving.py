@@ -10,34 +10,23 @@ from functools import cache
 import numpy as np
 
 from calibration.supervisor.drives import log_of
-from calibration.supervisor.tables import Floats
+from cython_core.arrays import Floats
 from edge.decision import Stage
 from edge.monitor import TICK_NS, build_tables, create_monitor
 from edge.profile import load_profile
 from edge.supervisor.driving import DRIVING, PHYSIOLOGY
 from edge.supervisor.model import Model
 from hil.simulation.drive import Drive, Simulation
-from hil.simulation.settings import Habits, Sensors, Traffic
+from hil.simulation.settings import Sensors, Traffic, draw_habits
 from hil.supervisor.task import Episodes, Task, rule
 
 DRIVE_S = 600
-STRATA = 40
+STRATA = 20
 LONG_GLANCE_S = 2.0
 RANDOMISED_SHARE = 0.4
 
 _TICKS_A_SECOND = 1_000_000_000 // TICK_NS
 _tables = cache(build_tables)
-
-
-def _habits(seed: int, rank: float) -> Habits:
-    """`rank`, from 0 to 1, is the driver's place by length of glances."""
-    random = np.random.default_rng(seed)
-    return Habits(
-        tasks_per_hour=random.uniform(100, 140),
-        glance_median_s=0.4 * 4**rank,
-        reaction_s=random.uniform(0.2, 0.36),
-        heed=random.uniform(0.7, 1),
-    )
 
 
 def run_drives(model: Model | None, seeds: range, physiology: bool) -> Episodes:
@@ -54,9 +43,7 @@ def run_drives(model: Model | None, seeds: range, physiology: bool) -> Episodes:
     logs, rows = [], []
     for seed in seeds:
         monitor.reset()
-        habits = _habits(
-            seed, (seed % STRATA // 2 + np.random.default_rng([seed, 1]).random()) * 2 / STRATA
-        )
+        habits = draw_habits(seed, seed // 2 % STRATA, STRATA)
         drive = Simulation(habits, Traffic(), sensors, seed=seed, monitor=monitor).advance(DRIVE_S)
         logs.append(log_of([drive.decisions]))
         rows.append(_tally(drive))
@@ -76,21 +63,13 @@ def _tally(drive: Drive) -> dict[str, float]:
     }
 
 
-def glance_rule(*stages: int) -> Model:
-    """Arms a stage for each level of the running glance, whoever is driving."""
-    return rule(DRIVING, lambda levels: stages[levels["glance"]])
-
-
 TASK = Task(
     structure=DRIVING,
     unit="points an hour",
     physiology=PHYSIOLOGY,
     run=run_drives,
-    batch=20,
-    logs=200,
-    episodes=100,
-    rules={
-        "fixed": glance_rule(0, 0, 0, 0, 0, 0, 0),
-        "tuned_rule": glance_rule(0, 0, 2, 3, 3, 3, 3),
-    },
+    batch=2 * STRATA,
+    logs=240,
+    episodes=200,
+    rules={"fixed": rule(DRIVING, lambda _: Stage.SILENT)},
 )

@@ -8,9 +8,7 @@ fill the ground tank. Every rate here is an assumption. Many missions run at onc
 import numpy as np
 from numpy.typing import NDArray
 
-from calibration.supervisor.tables import Floats
-
-Flags = NDArray[np.bool_]
+from cython_core.arrays import Flags, Floats
 
 TREES = np.array([complex(x, y) for x in (-1, 0, 1) for y in (-1, 0, 1)])
 CHARGER, TANK = complex(-0.5, -0.5), complex(0.5, 0.5)

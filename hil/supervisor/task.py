@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from calibration.supervisor.fitting import Log, Parameters, with_states
-from calibration.supervisor.tables import Floats
+from cython_core.arrays import Floats
 from edge.supervisor.model import LAST, Model, Strategy
 
 
