@@ -8,8 +8,6 @@ from cython_core.lead_tracker cimport Track
 from cython_core.samples cimport Indicator, Zone
 
 cdef struct RiskSettings:
-    double lane_chance
-    double headway_chance
     double reaction_s
     double shortest_glance_s
     double braking_mps2

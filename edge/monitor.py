@@ -15,6 +15,8 @@ from firmware_bridge.errors import InputError, suggest
 __all__ = ["TICK_NS", "Installation", "Monitor", "Policy", "build_tables", "create_monitor"]
 
 LONGEST_TIMEOUT_S = 3600.0
+# The two seconds of `eor` and `attend`.
+TIMER_TICKS = 50
 
 
 class Policy(Enum):
@@ -24,6 +26,24 @@ class Policy(Enum):
     AGB = 1
     EOR = 2
     ATTEND = 3
+
+
+@dataclass(frozen=True)
+class PolicySettings:
+    """As the struct in policy.pxd."""
+
+    rule: int
+    timer_ticks: int
+    warning_index: float
+    lane_chance: float
+    headway_chance: float
+
+
+def policy_settings(policy: Policy, profile: Profile) -> PolicySettings:
+    risk = profile.risk
+    return PolicySettings(
+        policy.value, TIMER_TICKS, profile.warning.index, risk.lane_chance, risk.headway_chance
+    )
 
 
 @dataclass(frozen=True)
@@ -67,10 +87,8 @@ def create_monitor(
     policy: Policy = Policy.DEFAULT,
     installation: Installation = Installation(),
     tables: Tables | None = None,
-    *,
-    timer_s: float = 2.0,
 ) -> Monitor:
-    """Monitors in one thread may share `tables`. `timer_s` is for `eor` and `attend`."""
+    """Monitors in one thread may share `tables`."""
     zones = installation.zones
     if zones is None:
         zones = profile.gaze.zones
@@ -80,8 +98,7 @@ def create_monitor(
         tables or build_tables(profile, installation),
         replace(profile.gaze, zones=zones),
         profile.risk,
-        policy.value,
-        timer_s,
+        policy_settings(policy, profile),
         installation.timeouts_s,
         installation.learn_straight_ahead,
         Controller(profile.supervisor) if profile.supervisor else None,

@@ -2,6 +2,7 @@
 
 from libc.stdint cimport int64_t, uint8_t
 
+from cython_core.risk cimport Risk
 from cython_core.samples cimport Zone
 from edge.decision cimport Cause, Stage
 
@@ -36,15 +37,19 @@ cdef struct Evidence:
     Zone zone
     int glance_ticks
     double shut_s
-    bint index_reached
+    double warning_index
     double steady_threshold_ticks
-    Cause risk_cause
+    Risk risk
     double speed_kmh
 
 cdef struct PolicySettings:
     Rule rule
     # The length of `eor`'s timer and of `attend`'s buffer.
     int timer_ticks
+    # What the evidence must reach.
+    double warning_index
+    double lane_chance
+    double headway_chance
 
 cdef struct PolicyState:
     int64_t tick
@@ -87,7 +92,9 @@ cdef inline bint has_accumulated(PolicyState* p, int away_ticks) noexcept nogil:
     return p.away_ticks_in_window >= ACCUMULATED_TICKS
 
 
-cdef inline Cause default_cause(PolicyState* p, const Evidence* e) noexcept nogil:
+cdef inline Cause default_cause(
+    PolicyState* p, const PolicySettings* settings, const Evidence* e
+) noexcept nogil:
     # 19.9, so that 20 km/h still counts after rounding to another unit.
     cdef bint moving = e.speed_kmh >= 19.9
     cdef int away_ticks = newly_away_ticks(p, e)
@@ -110,9 +117,11 @@ cdef inline Cause default_cause(PolicyState* p, const Evidence* e) noexcept nogi
         return Cause.EYES_CLOSED
     if not e.surely_away:
         return Cause.NONE
-    if e.risk_cause != Cause.NONE:
-        return e.risk_cause
-    if e.glance_ticks >= ceiling or (e.index_reached and e.glance_ticks >= soonest_ticks):
+    if e.risk.headway > settings.headway_chance:
+        return Cause.HEADWAY
+    if e.risk.lane > settings.lane_chance:
+        return Cause.LANE_DEPARTURE
+    if e.glance_ticks >= (soonest_ticks if e.warning_index >= settings.warning_index else ceiling):
         return Cause.EYES_CLOSED if e.zone == Zone.CLOSED else Cause.LONG_GLANCE
     return Cause.ACCUMULATED_GLANCES if accumulated else Cause.NONE
 
@@ -159,12 +168,12 @@ cdef inline void decide(
     p.tick += 1
     p.threshold_ticks = settings.timer_ticks
     if settings.rule == DEFAULT_RULE:
-        cause = default_cause(p, e)
+        cause = default_cause(p, settings, e)
     elif settings.rule == ATTEND_RULE:
         cause = attend_cause(p, e, settings.timer_ticks)
     elif settings.rule == AGB_RULE:
         p.threshold_ticks = e.steady_threshold_ticks
-        if e.surely_away and e.index_reached:
+        if e.surely_away and e.warning_index >= settings.warning_index:
             cause = Cause.LONG_GLANCE
     elif e.surely_away and e.glance_ticks >= settings.timer_ticks:
         cause = Cause.LONG_GLANCE

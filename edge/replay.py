@@ -1,20 +1,27 @@
 """Runs the tick over recorded drives, as fast as it goes."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from edge.decision import DECISION_FIELDS
 from edge.drives import Drive
-from edge.monitor import TICK_NS, Monitor
+from edge.monitor import TICK_NS
 from firmware_bridge.streams import Samples, joined
 
 Decisions = NDArray[np.void]
 
 DECISION = np.dtype(DECISION_FIELDS)
 _TICKS_AT_ONCE = 1 << 14
+
+
+class Ticker(Protocol):
+    """A monitor, or what stands in for one."""
+
+    def reset(self) -> None: ...
+    def run(self, samples: Samples, first_tick_ns: int, decisions: Decisions) -> int: ...
 
 
 class Stretch(NamedTuple):
@@ -24,12 +31,12 @@ class Stretch(NamedTuple):
     decisions: Decisions
 
 
-def replay_drive(monitor: Monitor, drive: Drive) -> Iterator[Decisions]:
+def replay_drive(monitor: Ticker, drive: Drive) -> Iterator[Decisions]:
     """The decisions of a monitor that starts afresh."""
     return (stretch.decisions for stretch in replay_stretches(monitor, drive))
 
 
-def replay_stretches(monitor: Monitor, drive: Drive) -> Iterator[Stretch]:
+def replay_stretches(monitor: Ticker, drive: Drive) -> Iterator[Stretch]:
     """Ticks from the drive's first time to its last, and afresh from the end of each break."""
     monitor.reset()
     waiting = joined([])

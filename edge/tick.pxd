@@ -15,6 +15,11 @@ from edge.decision cimport DecisionRecord
 from edge.policy cimport Evidence, PolicySettings, PolicyState
 from edge.supervisor.supervision cimport Supervision
 
+# What a policy remembers. All zeros is the start of a drive.
+cdef struct Judgement:
+    PolicyState policy
+    Supervision supervision
+
 # All that changes during a drive.
 cdef struct State:
     bint started
@@ -30,8 +35,8 @@ cdef struct State:
     Status solver_status
     double stay_probability
     Symmetric belief
-    PolicyState policy
-    Supervision supervision
+    Evidence evidence
+    Judgement judgement
 
 
 cdef class Monitor:
@@ -48,6 +53,10 @@ cdef class Monitor:
     cdef void step(
         self, int64_t now_ns, const Sample* samples, Py_ssize_t count, DecisionRecord* decision
     ) noexcept nogil
+    cdef void judge(
+        self, const PolicySettings* settings, Judgement* judgement, int elapsed_ticks,
+        DecisionRecord* decision,
+    ) noexcept nogil
     cdef int follow_clock(self, int64_t now_ns) noexcept nogil
     cdef void take_tracker_frames(
         self, int64_t now_ns, const Sample* samples, Py_ssize_t count
@@ -56,10 +65,5 @@ cdef class Monitor:
         self, int64_t now_ns, const Sample* samples, Py_ssize_t count
     ) noexcept nogil
     cdef void solve(self) noexcept nogil
-    cdef double weigh_evidence(self, int64_t now_ns, Evidence* evidence) noexcept nogil
-    cdef void weigh_risk(
-        self, int64_t now_ns, Evidence* evidence, DecisionRecord* decision
-    ) noexcept nogil
-    cdef void report(
-        self, int64_t now_ns, const Evidence* evidence, DecisionRecord* decision
-    ) noexcept nogil
+    cdef void weigh_evidence(self, int64_t now_ns) noexcept nogil
+    cdef void report(self, int64_t now_ns, DecisionRecord* decision) noexcept nogil

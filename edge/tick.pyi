@@ -10,6 +10,7 @@ from cython_core.risk_model import RiskModel
 from cython_core.samples import Signal
 from cython_core.tables import Tables
 from edge.decision import Decision
+from edge.monitor import PolicySettings
 
 TICK_NS: int
 
@@ -20,8 +21,7 @@ class Monitor:
         tables: Tables,
         gaze_model: GazeModel,
         risk_model: RiskModel,
-        rule: int,
-        timer_s: float,
+        policy_settings: PolicySettings,
         timeouts_s: Mapping[Signal, float],
         learn_straight_ahead: bool,
         supervisor: Controller | None,

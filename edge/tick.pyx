@@ -23,7 +23,7 @@ from cython_core.samples cimport Indicator, Signal, Zone
 from cython_core.speed_filter cimport update_speed
 from cython_core.steer_gain cimport learn_steer_gain, read_steer_gain, start_steer_gain
 from cython_core.straight_ahead cimport start_straight_ahead
-from edge.decision cimport Cause, Decision, Fault
+from edge.decision cimport Decision, Fault
 from edge.policy cimport Rule, decide
 from edge.supervisor.supervision cimport supervise
 
@@ -59,13 +59,12 @@ cdef class Monitor:
     """Made by `edge.monitor.create_monitor`."""
 
     def __cinit__(
-        self, Tables tables not None, gaze_model, risk_model, int rule, double timer_s,
+        self, Tables tables not None, gaze_model, risk_model, policy_settings,
         timeouts_s, bint learn_straight_ahead, Controller supervisor,
     ):
         self.tables, self.supervisor = tables, supervisor
         self.profile_gain_per_m = tables.solver.parameters.steer_gain
-        self.policy_settings = PolicySettings(<Rule>rule, <int>round(timer_s / step_s()))
-        self.risk_settings = vars(risk_model)
+        self.policy_settings, self.risk_settings = vars(policy_settings), vars(risk_model)
         for signal, kind in KINDS.items():
             self.limits[<int>signal] = SignalLimits(
                 kind.low, kind.high, int(timeouts_s.get(signal, kind.timeout_s) * 1e9),
@@ -142,7 +141,6 @@ cdef class Monitor:
         self, int64_t now_ns, const Sample* samples, Py_ssize_t count, DecisionRecord* decision
     ) noexcept nogil:
         cdef State* state = &self.state
-        cdef Evidence evidence
         cdef int elapsed_ticks = self.follow_clock(now_ns), _
         self.estimate_vehicle(now_ns, samples, count)
         cdef double speed_mps = state.situation.speed_mps
@@ -155,14 +153,24 @@ cdef class Monitor:
         self.take_tracker_frames(now_ns, samples, count)
         finish_gaze_tick(&state.gaze, &self.gaze_settings, speed_mps >= LEARNING_SPEED_MPS, now_ns)
         self.solve()
-        decision.warning_index = self.weigh_evidence(now_ns, &evidence)
-        self.weigh_risk(now_ns, &evidence, decision)
+        self.weigh_evidence(now_ns)
+        self.report(now_ns, decision)
+        self.judge(&self.policy_settings, &state.judgement, elapsed_ticks, decision)
+
+    cdef void judge(
+        self, const PolicySettings* settings, Judgement* judgement, int elapsed_ticks,
+        DecisionRecord* decision,
+    ) noexcept nogil:
+        """Finish the decision under one policy. Nothing before this depends on the policy."""
+        cdef const Evidence* evidence = &self.state.evidence
+        cdef int _
         for _ in range(elapsed_ticks):
-            decide(&state.policy, &self.policy_settings, &evidence)
-        self.report(now_ns, &evidence, decision)
+            decide(&judgement.policy, settings, evidence)
+        decision.stage, decision.cause = judgement.policy.stage, judgement.policy.cause
+        decision.threshold_s = judgement.policy.threshold_ticks * step_s()
         supervise(
-            &state.supervision, NULL if self.supervisor is None else &self.supervisor.network,
-            self.policy_settings.rule == Rule.DEFAULT_RULE, &evidence, &state.readings, decision,
+            &judgement.supervision, NULL if self.supervisor is None else &self.supervisor.network,
+            settings.rule == Rule.DEFAULT_RULE, evidence, &self.state.readings, decision,
         )
 
     cdef int follow_clock(self, int64_t now_ns) noexcept nogil:
@@ -252,14 +260,14 @@ cdef class Monitor:
         state.solver_status = self.tables.solve(&state.situation, state.belief, &look_back)
         state.stay_probability = 1 - look_back
 
-    cdef double weigh_evidence(self, int64_t now_ns, Evidence* evidence) noexcept nogil:
-        """Returns the warning index."""
+    cdef void weigh_evidence(self, int64_t now_ns) noexcept nogil:
         cdef State* state = &self.state
         cdef const Gaze* gaze = &state.gaze
         cdef Glance glance = median_glance(&gaze.glances) if gaze.away else Glance(0, 0)
         cdef Zone zone = current_zone(gaze)
         cdef double indicator = reading(&state.readings, Signal.INDICATOR, now_ns)
-        evidence[0] = Evidence(
+        cdef int glance_ticks = max(glance.age_ticks, agreed_ticks(gaze, now_ns)) * gaze.away
+        state.evidence = Evidence(
             on_road=zone == Zone.ROAD,
             away=gaze.away,
             surely_away=gaze.away and gaze.last_frame_away,
@@ -269,40 +277,26 @@ cdef class Monitor:
                 or (indicator == <int>Indicator.RIGHT and not gaze.away_yaw_deg > 0)
             ),
             zone=zone,
-            glance_ticks=max(glance.age_ticks, agreed_ticks(gaze, now_ns)) if gaze.away else 0,
+            glance_ticks=glance_ticks,
             shut_s=shut_s(gaze),
-            index_reached=glance.warning_index >= self.tables.warning_index,
+            warning_index=glance.warning_index,
             steady_threshold_ticks=round(
                 self.tables.steady_threshold_s(
                     state.situation.speed_mps, state.situation.steer_gain_per_m
                 ) / step_s()
             ),
-            risk_cause=Cause.NONE,
+            risk=Risk(NAN, NAN),
             speed_kmh=state.situation.speed_mps * 3.6,
         )
-        return NAN if zone == Zone.UNKNOWN else glance.warning_index
-
-    cdef void weigh_risk(
-        self, int64_t now_ns, Evidence* evidence, DecisionRecord* decision
-    ) noexcept nogil:
-        cdef const State* state = &self.state
-        cdef Risk risk = Risk(NAN, NAN)
-        if evidence.zone != Zone.UNKNOWN:
-            risk = assess_risk(
-                &self.risk_settings, evidence.zone, evidence.glance_ticks * step_s(), &state.lane,
-                state.speed.speed_mps * sqrt(state.belief.hh),
-                reading(&state.readings, Signal.INDICATOR, now_ns), &state.leads.lead,
+        if zone != Zone.UNKNOWN:
+            state.evidence.risk = assess_risk(
+                &self.risk_settings, zone, glance_ticks * step_s(), &state.lane,
+                state.speed.speed_mps * sqrt(state.belief.hh), indicator, &state.leads.lead,
             )
-        if risk.headway > self.risk_settings.headway_chance:
-            evidence.risk_cause = Cause.HEADWAY
-        elif risk.lane > self.risk_settings.lane_chance:
-            evidence.risk_cause = Cause.LANE_DEPARTURE
-        decision.lane_risk, decision.headway_risk = risk.lane, risk.headway
 
-    cdef void report(
-        self, int64_t now_ns, const Evidence* evidence, DecisionRecord* decision
-    ) noexcept nogil:
+    cdef void report(self, int64_t now_ns, DecisionRecord* decision) noexcept nogil:
         cdef const State* state = &self.state
+        cdef const Evidence* evidence = &state.evidence
         cdef const Gaze* gaze = &state.gaze
         cdef const double* lane = &state.lane.estimate.mean[0]
         cdef const Track* lead = &state.leads.lead
@@ -315,14 +309,14 @@ cdef class Monitor:
             | (state.clock_fault_ticks > 0) << Fault.CLOCK_JUMP
             | (state.solver_status != Status.SOLVED) << Fault.SOLVER_FAILED
         )
-        decision.stage, decision.cause = state.policy.stage, state.policy.cause
         decision.zone = Zone.UNKNOWN if gaze.lost else evidence.zone
         decision.solver_status = state.solver_status
         decision.away_probability = NAN if gaze.lost else gaze.glances.away_probability
         decision.glance_s = (
             NAN if evidence.zone == Zone.UNKNOWN else evidence.glance_ticks * step_s()
         )
-        decision.threshold_s = state.policy.threshold_ticks * step_s()
+        decision.warning_index = NAN if evidence.zone == Zone.UNKNOWN else evidence.warning_index
+        decision.lane_risk, decision.headway_risk = evidence.risk.lane, evidence.risk.headway
         decision.speed_mps = state.speed.speed_mps
         decision.acceleration_mps2 = state.speed.acceleration_mps2
         decision.yaw_rate_radps = reading(&state.readings, Signal.YAW_RATE, now_ns)

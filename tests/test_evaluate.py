@@ -1,8 +1,15 @@
+from itertools import islice
+
 import numpy as np
 import pytest
 
+from calibration.comparison.panel import Panel
+from edge.drives import read_drives
+from edge.monitor import Policy, policy_settings
+from edge.profile import load_profile
+from edge.replay import replay_drive
 from firmware_bridge.tables.writer import write_table
-from tests.drives import Drive
+from tests.drives import Drive, monitor_for
 
 EVENTS = "clip,driver,conflict_start_s,note\na,1,60,x\nb,2,60.5,\nc,2,60,\nd,3,,\n"
 CLIPS = {
@@ -81,3 +88,18 @@ def test_default_catches_twice_the_timers_real_conflicts_with_no_more_warnings(e
         assert score["quiet_rate_per_h"] <= timer["quiet_rate_per_h"]
         assert score["quiet_share"] <= 2 * timer["quiet_share"]
     assert np.all(np.diff([point["caught"] for point in default["curve"]]) >= 0)
+
+
+def test_a_panel_warns_on_the_ticks_that_each_policy_would_alone(shared):
+    path, profile = shared / "data/100car/signals.csv.gz", load_profile()
+    panel = Panel(monitor_for(), [policy_settings(policy, profile) for policy in Policy])
+
+    def replayed(ticker):
+        for drive in islice(read_drives([path]), 60):
+            yield np.concatenate(list(replay_drive(ticker, drive)))
+
+    warned = np.concatenate([np.frombuffer(panel.warned, np.uint32) for _ in replayed(panel)])
+    for number, policy in enumerate(Policy):
+        alone = np.concatenate(list(replayed(monitor_for(policy))))["stage"] > 0
+        assert alone.any()
+        assert np.array_equal(warned >> number & 1, alone)

@@ -17,7 +17,7 @@ from calibration.comparison.variants import variants_of
 from edge.cli import SUCCESS, add_json_option, print_json
 from edge.drives import read_drives
 from edge.input_options import add_input_options, input_paths, reading_from_arguments
-from edge.monitor import Installation, Policy
+from edge.monitor import Installation, Policy, create_monitor
 from edge.profile import load_profile
 from firmware_bridge.files import refuse_overwriting
 
@@ -43,16 +43,18 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.report:
         refuse_overwriting(arguments.report, arguments.events, *input_paths(arguments))
     events = read_events(arguments.events)
-    drives = read_drives(arguments.files, reading_from_arguments(arguments))
+    reading = reading_from_arguments(arguments)
     policies = [
         policy
         for policy in Policy
         if policy is Policy.EOR or not arguments.policy or policy.name.lower() in arguments.policy
     ]
-    variants = variants_of(
-        policies, load_profile(arguments.profile), Installation(arguments.driver_side)
-    )
-    summary = summarise(tally(drives, events, variants))
+    profile = load_profile(arguments.profile)
+    timeouts_s = reading.plan.timeouts_s if reading.plan else {}
+    installation = Installation(arguments.driver_side, timeouts_s=timeouts_s)
+    monitor = create_monitor(profile, installation=installation)
+    variants = [variant for policy in policies for variant in variants_of(policy, profile)]
+    summary = summarise(tally(read_drives(arguments.files, reading), events, monitor, variants))
     if arguments.report:
         write_comparison(arguments.report, summary)
     if arguments.json:

@@ -1,9 +1,7 @@
 """Runs the variants over the drives, and sums up by driver."""
 
-import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,16 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from calibration.comparison.events import Events
-from calibration.comparison.scoring import Score, Stretch, prepare
+from calibration.comparison.panel import Panel
+from calibration.comparison.scoring import replay_rows
 from calibration.comparison.variants import Variant
 from edge.drives import Drive
-from edge.monitor import Policy
+from edge.monitor import Monitor, Policy
 from firmware_bridge.errors import InputError
-from firmware_bridge.streams import Samples, joined
 
 RESAMPLINGS = 2000
-# Short clips go to the threads together, since handing over costs more than a clip's ticks.
-_BATCH_SAMPLES = 200_000
 
 Counts = NDArray[np.float64]
 
@@ -38,20 +34,31 @@ class Tally:
     lead_times_s: list[list[float]]
 
 
-def tally(drives: Iterable[Drive], events: Events, variants: Sequence[Variant]) -> Tally:
+def tally(
+    drives: Iterable[Drive], events: Events, monitor: Monitor, variants: Sequence[Variant]
+) -> Tally:
     """A clip without a named driver counts as a driver of its own."""
     exposure: dict[str, Counts] = defaultdict(lambda: np.zeros(2))
     counts: dict[str, Counts] = defaultdict(lambda: np.zeros((len(variants), 3)))
     lead_times_s: list[list[float]] = [[] for _ in variants]
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        for batch in _batches(drives, events, variants[0]):
-            for driver, stretch in batch:
-                exposure[driver] += len(stretch.windows), stretch.quiet_s
-            results = pool.map(_score_all, variants, [batch] * len(variants))
-            for number, scores in enumerate(results):
-                for (driver, _), score in zip(batch, scores, strict=True):
-                    counts[driver][number] += score[:3]
-                    lead_times_s[number] += score.lead_times_s
+    panel = Panel(monitor, [variant.settings for variant in variants])
+    any_listed = False
+    for drive in drives:
+        any_listed |= drive.clip in events.starts_s
+        driver = events.drivers.get(drive.clip, f"clip {drive.clip}")
+        rows = replay_rows(panel, drive, events.starts_s.get(drive.clip, []))
+        scores = [rows.score(number) for number in range(len(variants))]
+        exposure[driver] += len(rows.windows), rows.quiet_s
+        counts[driver] += [score[:3] for score in scores]
+        for times_s, score in zip(lead_times_s, scores, strict=True):
+            times_s += score.lead_times_s
+    if events.starts_s and not any_listed:
+        clip = next(iter(events.starts_s))
+        raise InputError(
+            f"no clip of the event list, such as {clip!r:.40}, is in the drives"
+            if clip
+            else "the drives have clips, so the event list needs a clip column"
+        )
     if not any(map(np.any, exposure.values())):
         raise InputError("nothing to score: the drives have no speed of 20 km/h or more with gaze")
     by_driver = np.array([counts[driver] for driver in exposure])
@@ -74,7 +81,7 @@ def summarise(result: Tally) -> dict[str, Any]:
                 "intervals": _intervals(result, own, timer, draws),
                 "cross_validated": _cross_validated(result, curve, timer),
                 "curve": [
-                    {"setting": result.variants[n].setting, **_point(result, result.counts[:, n])}
+                    {"setting": result.variants[n].label, **_point(result, result.counts[:, n])}
                     for n in curve
                 ],
             }
@@ -85,47 +92,6 @@ def summarise(result: Tally) -> dict[str, Any]:
         "quiet_hours": quiet_s / 3600,
         "policies": policies,
     }
-
-
-def _batches(
-    drives: Iterable[Drive], events: Events, classifier: Variant
-) -> Iterator[list[tuple[str, Stretch]]]:
-    batch: list[tuple[str, Stretch]] = []
-    unseen, size = dict.fromkeys(events.starts_s), 0
-    for drive in drives:
-        unseen.pop(drive.clip, None)
-        driver = events.drivers.get(drive.clip, f"clip {drive.clip}")
-        for samples in _unbroken(drive):
-            starts_s = events.starts_s.get(drive.clip, [])
-            batch.append((driver, prepare(samples, starts_s, classifier.monitor)))
-            size += len(samples)
-            if size >= _BATCH_SAMPLES:
-                yield batch
-                batch, size = [], 0
-    if unseen and len(unseen) == len(events.starts_s):
-        clip = next(iter(unseen))
-        raise InputError(
-            f"no clip of the event list, such as {clip!r:.40}, is in the drives"
-            if clip
-            else "the drives have clips, so the event list needs a clip column"
-        )
-    yield batch
-
-
-def _unbroken(drive: Drive) -> Iterator[Samples]:
-    pieces: list[Samples] = []
-    for chunk in drive.chunks:
-        if chunk.after_break and pieces:
-            yield joined(pieces)
-            pieces = []
-        if len(chunk.samples):
-            pieces.append(chunk.samples)
-    if pieces:
-        yield joined(pieces)
-
-
-def _score_all(variant: Variant, batch: list[tuple[str, Stretch]]) -> list[Score]:
-    return [stretch.score(variant.monitor) for _, stretch in batch]
 
 
 def _point(result: Tally, counts: Counts) -> dict[str, float | None]:

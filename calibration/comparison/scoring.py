@@ -1,16 +1,17 @@
 """Scores one clip's warnings against its events. docs/risk.md defines the score."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from calibration.comparison.panel import Panel
 from cython_core.samples import Signal, Zone
-from edge.monitor import TICK_NS, Monitor
-from edge.replay import DECISION, Decisions
-from firmware_bridge.streams import Samples
+from edge.drives import Chunk, Drive
+from edge.replay import replay_drive
+from firmware_bridge.streams import Samples, joined, picked
 
 MOVING_MPS = 20 / 3.6
 WINDOW_S = (-3.0, 1.0)
@@ -29,51 +30,55 @@ class Score(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Stretch:
-    """Unbroken driving, and the rows at which it is scored: each labelled gaze, or each tick."""
+class Rows:
+    """The rows at which a clip is scored: each labelled gaze, or else each tick."""
 
-    samples: Samples
-    first_tick_ns: int
-    rows_ns: Times
+    times_ns: Times
     row_s: float
+    # Bit n is set while the panel's policy n warns.
+    warned: NDArray[np.uint32]
     quiet: NDArray[np.bool_]
     # For each event with the driver looking away: its time, and the moving rows of its window.
     windows: list[tuple[int, NDArray[np.intp]]]
 
     @property
     def quiet_s(self) -> float:
-        return float(self.quiet.sum()) * self.row_s
+        return np.count_nonzero(self.quiet) * self.row_s
 
-    def score(self, monitor: Monitor) -> Score:
-        needed = [*np.flatnonzero(self.quiet)[-1:], *(rows[-1] for _, rows in self.windows)]
-        if not needed:
-            return Score(0, 0, 0.0, [])
-        rows_ns = self.rows_ns[: max(needed) + 1]
-        decisions = _decide(monitor, self.samples, self.first_tick_ns, int(rows_ns[-1]))
-        active = decisions["stage"][(rows_ns - self.first_tick_ns) // TICK_NS] > 0
-        begins = active & ~np.r_[False, active[:-1]]
-        begin_rows = np.flatnonzero(begins)
+    def score(self, policy: int) -> Score:
+        active = self.warned & (1 << policy) != 0
+        begin_rows = np.flatnonzero(np.diff(active, prepend=False) & active)
         lead_times_s = []
         for event_ns, rows in self.windows:
             for row in rows[active[rows]][:1]:
                 began = begin_rows[np.searchsorted(begin_rows, row, "right") - 1]
-                lead_times_s.append(float(event_ns - rows_ns[began]) / 1e9)
-        quiet = self.quiet[: len(active)]
-        warned_s = float((active & quiet).sum()) * self.row_s
-        return Score(len(lead_times_s), int((begins & quiet).sum()), warned_s, lead_times_s)
+                lead_times_s.append(float(event_ns - self.times_ns[began]) / 1e9)
+        warned_s = np.count_nonzero(active & self.quiet) * self.row_s
+        return Score(len(lead_times_s), int(self.quiet[begin_rows].sum()), warned_s, lead_times_s)
 
 
-def prepare(samples: Samples, events_s: Sequence[float], classifier: Monitor) -> Stretch:
-    """`classifier` gives the zones of a drive that has directions but no labels."""
-    first_ns, last_ns = int(samples["time_ns"][0]), int(samples["time_ns"][-1])
-    labels = samples[samples["signal"] == Signal.GAZE_ZONE]
+def replay_rows(panel: Panel, drive: Drive, events_s: Sequence[float]) -> Rows:
+    kept: dict[Signal, list[Samples]] = {Signal.GAZE_ZONE: [], Signal.SPEED: []}
+
+    def keeping(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+        for chunk in chunks:
+            for signal, parts in kept.items():
+                wanted = np.flatnonzero(chunk.samples["signal"] == signal)
+                parts.append(picked(chunk.samples, wanted))
+            yield chunk
+
+    ticked = [
+        (decisions["time_ns"].copy(), decisions["zone"].copy())
+        for decisions in replay_drive(panel, Drive(drive.clip, keeping(drive.chunks)))
+    ]
+    rows_ns, zones = map(np.concatenate, zip(*ticked, strict=True))
+    warned = np.frombuffer(panel.warned, np.uint32)
+    labels = joined(kept.pop(Signal.GAZE_ZONE))
     if len(labels) > 1:
+        warned = warned[np.searchsorted(rows_ns, labels["time_ns"], "right") - 1]
         rows_ns, zones = labels["time_ns"], labels["value"]
-    else:
-        decisions = _decide(classifier, samples, first_ns, last_ns)
-        rows_ns, zones = decisions["time_ns"], decisions["zone"]
     row_s = _period_ns(rows_ns) / 1e9
-    moving = _speeds_mps(samples, rows_ns) >= MOVING_MPS
+    moving = _speeds_mps(joined(kept.pop(Signal.SPEED)), rows_ns) >= MOVING_MPS
     away = (zones > Zone.ROAD) & (zones < Zone.UNKNOWN)
     quiet, windows = moving.copy(), []
     for event_s in events_s:
@@ -82,14 +87,7 @@ def prepare(samples: Samples, events_s: Sequence[float], classifier: Monitor) ->
         rows = window.start + np.flatnonzero(moving[window])
         if away[rows].sum() * row_s >= LEAST_AWAY_S - 1e-6:
             windows.append((round(event_s * 1e9), rows))
-    return Stretch(samples, first_ns, rows_ns, row_s, quiet, windows)
-
-
-def _decide(monitor: Monitor, samples: Samples, first_ns: int, last_ns: int) -> Decisions:
-    decisions = np.empty((last_ns - first_ns) // TICK_NS + 1, DECISION)
-    monitor.reset()
-    monitor.run(samples, first_ns, decisions)
-    return decisions
+    return Rows(rows_ns, row_s, warned, quiet, windows)
 
 
 def _rows_between(rows_ns: Times, event_s: float, span_s: tuple[float, float]) -> slice:
@@ -102,9 +100,8 @@ def _period_ns(times_ns: Times) -> float:
     return float(np.median(np.diff(times_ns))) if len(times_ns) > 1 else 0.0
 
 
-def _speeds_mps(samples: Samples, rows_ns: Times) -> NDArray[np.float64]:
+def _speeds_mps(speeds: Samples, rows_ns: Times) -> NDArray[np.float64]:
     """The latest speed at each row, or NaN where the next sample is overdue."""
-    speeds = samples[samples["signal"] == Signal.SPEED]
     if not len(speeds):
         return np.full(len(rows_ns), np.nan)
     latest = np.searchsorted(speeds["time_ns"], rows_ns, "right") - 1

@@ -11,13 +11,13 @@ import numpy as np
 
 from calibration.comparison.compare import tally
 from calibration.comparison.events import read_events
-from calibration.comparison.variants import Variant
+from calibration.comparison.variants import variants_of
 from edge.drives import read_drives
 from edge.monitor import Policy, create_monitor
 from edge.profile import load_profile
 from hil.simulation.drive import Simulation
 from hil.simulation.settings import Habits, Sensors, Traffic
-from tests.drives import run, shared_tables, spans_s
+from tests.drives import run, spans_s
 
 PARTS = {
     "default": {},
@@ -31,14 +31,22 @@ PARTS = {
 FIRST_SEED = 100
 
 
-def monitors():
+def setups():
     profile = load_profile()
     made = {
-        name: create_monitor(replace(profile, risk=replace(profile.risk, **changes)))
+        name: (Policy.DEFAULT, replace(profile, risk=replace(profile.risk, **changes)))
         for name, changes in PARTS.items()
     }
-    timer = create_monitor(profile, Policy.EOR, tables=shared_tables(profile))
-    return made | {"2 s timer": timer}
+    return made | {"2 s timer": (Policy.EOR, profile)}
+
+
+def real(folder, policy, profile):
+    """The conflicts caught, and the warnings an hour in quiet time."""
+    variants = [variant for variant in variants_of(policy, profile) if variant.as_set]
+    drives, events = read_drives([folder / "signals.csv.gz"]), read_events(folder / "conflicts.csv")
+    result = tally(drives, events, create_monitor(profile), variants)
+    ((caught, warnings, _),) = result.counts.sum(axis=0)
+    return caught, warnings / result.exposure[:, 1].sum() * 3600
 
 
 def simulated(monitors, habits, hours):
@@ -59,16 +67,13 @@ def simulated(monitors, habits, hours):
 
 
 if __name__ == "__main__":
-    folder, made = Path(sys.argv[1]), monitors()
-    variants = [Variant(Policy.DEFAULT, name, True, monitor) for name, monitor in made.items()]
-    drives = read_drives([folder / "signals.csv.gz"])
-    real = tally(drives, read_events(folder / "conflicts.csv"), variants)
-    quiet_h = real.exposure[:, 1].sum() / 3600
+    made = {name: create_monitor(profile, policy) for name, (policy, profile) in setups().items()}
     busy, attentive = simulated(made, Habits(), 60), simulated(made, Habits(tasks_per_hour=0), 20)
-    for name, (caught, warnings, _) in zip(made, real.counts.sum(axis=0), strict=True):
+    for name, setup in setups().items():
+        caught, per_hour = real(Path(sys.argv[1]), *setup)
         count, unwarned, departures = busy[name]
         print(
-            f"{name:27} 100-Car: {caught:2.0f} caught, {warnings / quiet_h:4.1f}/h; simulated: "
+            f"{name:27} 100-Car: {caught:2.0f} caught, {per_hour:4.1f}/h; simulated: "
             f"{unwarned} of {departures} unwarned, {count / 60:.1f}/h, "
             f"attentive {attentive[name][0] / 20:.2f}/h"
         )
