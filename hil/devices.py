@@ -18,10 +18,13 @@ from firmware_bridge.outputs.settings import OutputSettings, StatusSettings
 from firmware_bridge.settings import to_table, to_toml
 from firmware_bridge.trackers.settings import TrackerSettings
 from hil.encoding import TRACKER
+from hil.priority import raise_thread
 from hil.rig import Rig
 from hil.scenario import LocalWires
 from hil.stimulus import ANGLES
-from hil.wires import AdapterBus, PseudoTerminal, SerialBus, SocketBus, Wire, open_tracker
+from hil.wires.buses import AdapterBus, SerialBus, SocketBus
+from hil.wires.trackers import PseudoTerminal, open_tracker
+from hil.wires.wire import Wire
 
 _LOG_LINES = 40
 _STATUS_BUS = "rig_status"
@@ -153,6 +156,7 @@ class LocalDevice(Device):
 
     def _read_log(self, process: subprocess.Popen[bytes]) -> None:
         assert process.stdout is not None
+        raise_thread(self.rig.priority)
         with process.stdout as lines:
             for line in lines:
                 self.log.append(line.decode(errors="replace").rstrip())

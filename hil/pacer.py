@@ -14,7 +14,7 @@ from hil.devices import Device
 from hil.encoding import TRACKER, Packet
 from hil.faults.schedule import Schedule
 from hil.observer import Observer
-from hil.priority import real_time
+from hil.priority import raise_thread, real_time
 
 # Called a few times a second, from another thread, with the seconds since the drive's start.
 Watcher = Callable[[float, Observer], None]
@@ -119,9 +119,8 @@ class Pacer:
         return self._playback
 
     def _show(self, now_s: float) -> None:
-        # Without priority, this thread could be pre-empted while it holds the GIL.
-        with real_time(self._device.rig.priority):
-            self._watcher(now_s, self._playback.observer)
+        raise_thread(self._device.rig.priority)
+        self._watcher(now_s, self._playback.observer)
 
     def _await_service(self) -> None:
         rig = self._device.rig

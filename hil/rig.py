@@ -77,6 +77,8 @@ class Rig:
         require_within(self, 1, 3600, "start_timeout_s", "listen_s")
         if self.tracker_hz is not None:
             require_within(self, 5, 120, "tracker_hz")
+        if any(not 0 <= number < 2**29 for number in self.other_ids):
+            raise ValueError("other_ids must be from 0 to 0x1fffffff")
         if self.buses and self.service != LocalService():
             raise ValueError("a bench, which has buses, starts no service")
         if not self.buses and (self.tracker or self.faults):
@@ -84,6 +86,8 @@ class Rig:
 
     def plan(self) -> Plan:
         """The vehicle's plan, checked against the rig's wires."""
+        if self.dbcs and not self.vehicle:
+            raise InputError(f"rig {self.name}: a DBC needs a vehicle too")
         plan = load_plan(self.vehicle, self.dbcs) if self.vehicle else simulated_car()
         names = sorted(bus.name for bus in plan.buses)
         if self.buses and sorted(map(str.lower, self.buses)) != names:

@@ -97,6 +97,8 @@ class Glances:
             require_within(self, 0, 3600, "warn_within_s")
         if not self.targets or self.stage == Stage.SILENT:
             raise ValueError("needs a target, and a stage above silent")
+        if self.at_s + (self.trial_count - 1) * self.every_s + self.length_s > LONGEST_S:
+            raise ValueError(f"the trials run past the limit of {LONGEST_S // 3600} hours")
         if self.trial_count > 1 and self.every_s <= self.length_s:
             raise ValueError(f"every_s must be more than a trial's {self.length_s:g} s")
 

@@ -39,7 +39,7 @@ _by_time = itemgetter(0)
 
 
 class Stimulus:
-    """Reads the logs through once, so that a bad one is refused before anything is sent."""
+    """Reads the logs as far as they will be played, and refuses a bad one before any is sent."""
 
     def __init__(self, scenario: Scenario, rig: Rig, plan: Plan) -> None:
         self._scenario, self._rig, self._plan = scenario, rig, plan
@@ -80,23 +80,25 @@ class Stimulus:
     def _survey(self) -> None:
         logs, reading = list(self._scenario.logs), self._reading()
         drive = self._drive(logs, reading)
-        spans: list[list[int]] = []
+        end_ns = None
         for chunk in drive.chunks:
+            if chunk.after_break and end_ns is not None:
+                self.notes.append(
+                    f"The logs were played up to their first break, at {seconds(end_ns)}."
+                )
+                break
+            if end_ns is None:
+                self._start_ns = chunk.start_ns
+            end_ns = chunk.end_ns
             self._logged |= set(map(Signal, np.unique(chunk.samples["signal"]).tolist()))
-            if chunk.after_break or not spans:
-                spans.append([chunk.start_ns, chunk.end_ns])
-            spans[-1][1] = chunk.end_ns
-        self._start_ns, end_ns = spans[0]
-        self.duration_s = min(self.duration_s, (end_ns - self._start_ns) / 1e9)
-        if not self._logged:
+            if end_ns - self._start_ns >= self.duration_s * 1e9:
+                break
+        if end_ns is None or not self._logged:
             raise InputError(f"{logs[0]}: holds no signal of {self._plan.name}")
+        self.duration_s = min(self.duration_s, (end_ns - self._start_ns) / 1e9)
         if self.duration_s < 2:
             raise InputError(f"{logs[0]}: lasts {self.duration_s:.2f} s; a run needs at least 2 s")
         self.notes += reading.notes
-        if len(spans) > 1:
-            self.notes.append(
-                f"The logs were played up to their first break, at {seconds(end_ns)}."
-            )
         if drive.clip:
             self.notes.append(f"Clip {drive.clip} was played; --clip chooses another.")
         lacking = self._logged - {*self._plan.signals, Signal.WARNING_ACTIVE}

@@ -43,6 +43,11 @@ def test_a_seed_gives_one_drive_however_it_is_cut(driver):
     assert (np.diff(whole.samples["time_ns"]) >= 0).all()
 
 
+def test_a_remainder_of_less_than_a_tick_makes_no_chunk():
+    assert [len(drive.truth) for drive in Simulation().chunks(120.01)] == [3000]
+    assert Simulation().advance(0).glances().shape == (0, 2)
+
+
 def test_decisions_are_those_of_the_tick_on_the_samples():
     monitor = create_monitor(PROFILE)
     drive = Simulation(Habits(tasks_per_hour=300), monitor=monitor).advance(300)

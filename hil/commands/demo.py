@@ -18,7 +18,7 @@ from hil.checks import Outcome
 from hil.dashboard import Dashboard
 from hil.harness import run_scenario
 from hil.page import write_report
-from hil.reports import figures
+from hil.reports import figures, require_writable
 from hil.rig import Rig
 from hil.scenario import load_scenario
 
@@ -37,6 +37,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    report = arguments.report or _unused_path()
+    require_writable(report)
     scenario = load_scenario(_SCENARIO)
     print(f"{scenario.description} ({scenario.duration_s:g} s, simulated).")
     print("Car and lane camera -> CAN, head tracker -> serial -> eyesup run -> status frames\n")
@@ -44,7 +46,6 @@ def run(arguments: argparse.Namespace) -> int:
     result = run_scenario(scenario, _RIG, watcher=Dashboard(sys.stdout).show)
     print("\n" + ", ".join(f"{label}: {value}" for label, value in figures(result).items()))
     print("\n".join(result.causes) or "Every warning came when offline replay says it should.")
-    report = arguments.report or _unused_path()
     write_report(report, [result], "eyesup demo")
     print(f"Report: {report.resolve()}")
     return FAILED_CHECK if result.outcome is Outcome.FAILED else SUCCESS

@@ -11,7 +11,6 @@ Without --rig it starts `eyesup run` here, on emulated wires. docs/hil.md descri
 
 import argparse
 import json
-import os
 import re
 import sys
 from dataclasses import replace
@@ -21,12 +20,12 @@ from edge.cli import FAILED_CHECK, SUCCESS, add_json_option, print_json
 from edge.input_options import add_input_options, input_paths, reading_from_arguments
 from edge.monitor import Policy
 from firmware_bridge.canbus.options import dbcs_from_arguments
-from firmware_bridge.errors import InputError
+from firmware_bridge.errors import InputError, printable
 from firmware_bridge.files import atomic_write, refuse_overwriting
 from firmware_bridge.settings import from_table
 from hil.harness import Result, run_scenario
 from hil.page import write_report
-from hil.reports import as_json, as_junit, as_text
+from hil.reports import as_json, as_junit, as_text, require_writable
 from hil.rig import Rig, load_rig
 from hil.scenario import Injection, Scenario, load_scenario, log_scenario, scenario_names
 
@@ -71,6 +70,8 @@ def run(arguments: argparse.Namespace) -> int:
     for scenario in scenarios:
         results.append(run_scenario(scenario, rig, virtual=arguments.virtual, show_progress=True))
         if not arguments.json:
+            if len(results) == 1:
+                print(printable(f"Rig: {results[0].evidence.setup['Rig']}"))
             print(as_text(results[-1], arguments.verbose), flush=True)
         # After each, so that a later refusal or Ctrl-C loses no finished run.
         _save(arguments, results)
@@ -148,7 +149,6 @@ def _fault(text: str) -> Injection:
 
 
 def _check_outputs(arguments: argparse.Namespace, rig: Rig) -> None:
-    """Before the run, which may take hours."""
     outputs = [path for path in (arguments.report, arguments.junit, arguments.results) if path]
     if len({path.resolve() for path in outputs}) < len(outputs):
         raise InputError("--report, --junit and --results each need a file of their own")
@@ -157,8 +157,7 @@ def _check_outputs(arguments: argparse.Namespace, rig: Rig) -> None:
     inputs = [*input_paths(arguments), *rig.dbcs.values(), *map(Path, filter(None, named))]
     for path in outputs:
         refuse_overwriting(path, *inputs)
-        if path.is_dir() or not os.access(path.resolve().parent, os.W_OK):
-            raise InputError(f"{path}: cannot be written")
+        require_writable(path)
 
 
 def _save(arguments: argparse.Namespace, results: list[Result]) -> None:

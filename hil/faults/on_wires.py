@@ -11,7 +11,8 @@ from hil.devices import Device
 from hil.encoding import TRACKER, Packet
 from hil.faults.injector import CannotInjectError, Injector, LocalInjector
 from hil.scenario import Injection, Kind
-from hil.wires import PseudoTerminal, SerialBus
+from hil.wires.buses import SerialBus
+from hil.wires.trackers import PseudoTerminal
 
 _FIRST_DIAGNOSTIC_ID = 0x700
 

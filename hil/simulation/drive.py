@@ -21,7 +21,7 @@ from hil.simulation.settings import Glance, Habits, Sensors, Traffic
 from hil.simulation.world import World
 
 STEER_GAIN_PER_M = 0.021
-CHUNK_S = 120
+_CHUNK_TICKS = 3000
 
 _SAMPLE, _DECISION, _TRUTH = map(np.dtype, (SAMPLE_FIELDS, DECISION_FIELDS, TRUTH_FIELDS))
 
@@ -51,7 +51,8 @@ class Drive:
 
     def _spans(self, active: NDArray[np.bool_]) -> NDArray[np.float64]:
         ticks = np.flatnonzero(np.diff(active, prepend=False, append=False)).reshape(-1, 2)
-        return np.asarray((self.truth["time_ns"][:1] + ticks * TICK_NS) / 1e9)
+        start_ns = self.truth["time_ns"][0] if len(self.truth) else 0
+        return np.asarray((start_ns + ticks * TICK_NS) / 1e9)
 
 
 class Simulation:
@@ -100,5 +101,6 @@ class Simulation:
 
     def chunks(self, seconds: float) -> Iterator[Drive]:
         """Drive on in pieces, so that memory stays flat. An hour's samples take 60 MB."""
-        for start_s in np.arange(0, seconds, CHUNK_S):
-            yield self.advance(min(CHUNK_S, seconds - float(start_s)))
+        ticks = round(seconds * 1e9 / TICK_NS)
+        for done in range(0, ticks, _CHUNK_TICKS):
+            yield self.advance(min(_CHUNK_TICKS, ticks - done) * TICK_NS / 1e9)

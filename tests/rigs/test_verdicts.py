@@ -58,6 +58,7 @@ def test_plain_agb_fails_the_slow_band_of_the_spot_check(eyesup):
     options = ["--virtual", "--policy", "agb", "--duration", 70]
     result = eyesup.json("hil", "run", "addw", *options, exit_code=1)
     assert result["causes"][0].startswith("addw: warning for left knee at 60 s: failed")
+    assert result["causes"][-1].endswith("not run: the run ended before 27 of 28 trials did")
 
 
 def test_another_profile_is_named_and_differs_from_replay(eyesup):
@@ -174,19 +175,45 @@ def test_a_table_plays_and_the_outputs_keep_users_text_as_text(eyesup, tmp_path)
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("", "give duration_s"),
+        ("seed = 1", "give duration_s"),
         ("duration_s = 1e9", "must be from"),
         ("duration_s = 5\nfalts = []", "did you mean faults?"),
         ('duration_s = 5\n[[faults]]\nkind = "flood"\nat_s = 1', "faults.1.kind"),
         ("duration_s = 5\n[[glances]]\nat_s = 1\nfor_s = 30\nrounds = 2", "every_s"),
         ("duration_s = 5\n" + '[[faults]]\nkind = "stop"\nat_s = 1\n' * 2, "overlap at 1 s"),
         ("duration_s = 5\n" + '[[faults]]\nkind = "stop"\nat_s = 1\n' * 201, "limit of 200"),
+        ("[[glances]]\nat_s = 0\nfor_s = 1\nevery_s = 3600\nrounds = 2000", "48 hours"),
         ('logs = "absent.csv"', "absent.csv"),
     ],
 )
 def test_bad_scenarios_are_refused(eyesup, tmp_path, text, cause):
     (path := tmp_path / "bad.toml").write_text(text)
     assert cause in eyesup.refusal("hil", "run", path)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("# my bench", "is empty"),
+        ('dbcs.main = "car.dbc"', "needs a vehicle"),
+        ("other_ids = [-1]", "other_ids must be"),
+        ("status.id = 0x100", "simulated car uses 0x100"),
+        ("duration_s = 5", "unknown key"),
+    ],
+)
+def test_bad_rigs_are_refused(eyesup, tmp_path, text, cause):
+    (path := tmp_path / "bad.toml").write_text(text)
+    assert cause in eyesup.refusal("hil", "run", "nominal", "--rig", path)
+
+
+def test_a_log_is_played_up_to_its_first_break(eyesup, tmp_path):
+    times_s = [start_s + n / 10 for start_s in (0, 9000) for n in range(41)]
+    (table := tmp_path / "a.csv").write_text(
+        "time_s,speed_mps\n" + ",20\n".join(map(str, times_s)) + ",20\n"
+    )
+    (run,) = eyesup.json("hil", "run", table, "--virtual")["scenarios"]
+    assert run["duration_s"] == pytest.approx(4, abs=0.1)
+    assert "first break" in run["notes"][0]
 
 
 def test_the_sample_rig_opens():
