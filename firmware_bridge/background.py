@@ -5,8 +5,11 @@ daemons, so a hung device cannot keep the process from ending. They inherit the 
 priority, so that no other process can pre-empt one while it does hold the GIL.
 """
 
+import fcntl
 import os
 import queue
+import sys
+import termios
 import threading
 import time
 from collections.abc import Callable
@@ -21,6 +24,15 @@ class Closable(Protocol):
 
 
 Handle = TypeVar("Handle", bound=Closable)
+
+
+def bytes_waiting(terminal: int) -> int:
+    """What a serial port holds. Raises OSError once it has gone.
+
+    Reading or polling an empty port, even without blocking, waits for the kernel worker that
+    fills it. That worker has no real-time priority, so under load a tick would miss its deadline.
+    """
+    return int.from_bytes(fcntl.ioctl(terminal, termios.FIONREAD, bytes(4)), sys.byteorder)
 
 
 class Job(Generic[Result]):

@@ -107,9 +107,10 @@ class Pacer:
                 else:
                     wires[packet.wire].send(packet.key, packet.data)
                 packet = next(upcoming, None)
-            # A read waits for a pseudo-terminal's first write, but not for a second.
+            # In one piece, since `settle` returns as soon as any of it has arrived.
             if tracker_bytes:
                 wires[TRACKER].send(0, tracker_bytes)
+                wires[TRACKER].settle()
             service.step(start_ns + now_ns, start_ns + now_ns)
             for _, key, data in wires[self._status_bus].receive():
                 observer.take(now_ns, key - self._status_keys.start, data)

@@ -1,6 +1,5 @@
 """Links through python-can's drivers."""
 
-import select
 import sys
 import time
 from collections.abc import Collection, Mapping
@@ -8,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from cython_core.samples import SampleBuffer
-from firmware_bridge.background import Job
+from firmware_bridge.background import Job, bytes_waiting
 from firmware_bridge.canbus.intake import Intake
 from firmware_bridge.canbus.plan import EXTENDED
 
@@ -69,7 +68,7 @@ class AdapterPort:
             raise OSError("frames arrive faster than this adapter can be read")
 
     def _receive(self) -> "Message | None":
-        if self._blocks and not select.select([self._bus.fileno()], [], [], 0)[0]:
+        if self._blocks and not bytes_waiting(self._bus.fileno()):
             return None
         # `recv(0)` gives None for a frame that its software filter drops, as for an empty queue.
         # The drivers' own hook tells the two apart, and the decoder drops foreign frames faster.

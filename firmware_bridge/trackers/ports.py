@@ -8,6 +8,7 @@ from typing import Protocol
 
 import serial
 
+from firmware_bridge.background import bytes_waiting
 from firmware_bridge.controller.framing import LINK_BAUD
 from firmware_bridge.trackers.settings import TrackerSettings, split_address
 
@@ -54,6 +55,11 @@ class _StreamPort:
         self._device.close()
 
 
+class _SerialPort(_StreamPort):
+    def read(self) -> bytes:
+        return super().read() if bytes_waiting(self._descriptor) else b""
+
+
 class _DatagramPort(_StreamPort):
     def read(self) -> bytes:
         data = b""
@@ -87,7 +93,7 @@ def open_port(settings: TrackerSettings) -> Port:
         if error.errno == errno.EAGAIN:
             raise OSError("in use by another program") from None
         raise
-    return _StreamPort(device)
+    return _SerialPort(device)
 
 
 def _listen(host: str, port: int) -> socket.socket:

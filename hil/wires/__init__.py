@@ -1,1 +1,1 @@
-"""The rig's ends of the wires. No call here waits for the service."""
+"""The rig's ends of the wires. In real time, no call here waits for the service."""

@@ -1,6 +1,7 @@
 """The tracker's wire: a pseudo-terminal, a serial port, UDP or TCP."""
 
 import os
+import select
 import socket
 import termios
 import tty
@@ -36,6 +37,9 @@ class PseudoTerminal(_Terminal):
     def __init__(self, path: Path) -> None:
         self.path = path
         self.plug()
+
+    def settle(self) -> None:
+        select.select([self._far_end], [], [], 1)
 
     def plug(self) -> None:
         self._descriptor, self._far_end = os.openpty()

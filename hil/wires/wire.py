@@ -24,6 +24,9 @@ class Wire:
         """The CAN frames that came since the last call."""
         return iter(())
 
+    def settle(self) -> None:
+        """For virtual time: wait until what was sent can be read at the other end."""
+
     def close(self) -> None:
         raise NotImplementedError
 

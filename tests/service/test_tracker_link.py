@@ -182,3 +182,11 @@ def test_smart_eye_over_udp_listens_where_it_is_told():
 def test_an_address_needs_both_host_and_port(address):
     with pytest.raises(ValueError, match="is no address"):
         TrackerSettings("smarteye", udp=address)
+
+
+def test_an_empty_serial_port_is_not_read_since_that_waits_for_the_kernel(cable, monkeypatch):
+    with closing(TrackerLink(TrackerSettings("hatire", serial=cable.path))) as link:
+        poller = Poller(link).until_up()
+        monkeypatch.setattr("os.read", lambda *_: pytest.fail("read an empty port"))
+        assert poller.poll().frames == []
+        monkeypatch.undo()
