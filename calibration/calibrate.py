@@ -79,14 +79,15 @@ def calibrate(
         glances = [glance_statistics(t) for t in recorded.tracks if t.gaze_known.any()]
         result = Calibration(start, options, study, glances, start, notes=recorded.notes)
         result.estimates, result.kept = dict(study.estimates), dict(study.kept)
+        result.notes += study.notes
         if not options.as_given:
             _fit_gaze(result, recorded)
         if not keep_samples:
             recorded.tracks.clear()
         _fit_driver(result, workers, progress)
-    if keep_samples and not result.failure:
-        progress("setting the warning index")
-        _set_warning_rate(result, recorded, installation)
+        if keep_samples and not result.failure:
+            progress("setting the warning index")
+            _set_warning_rate(result, recorded, installation, workers)
     if not (result.estimates or result.also_fitted or result.failure):
         raise InputError(f"{paths[0]}: nothing can be fitted: {result.kept[REWARDS[0]]}")
     return result
@@ -96,7 +97,7 @@ def _steady_gaze(recorded: Recorded) -> None:
     flicker, random = measure_flicker(recorded.tracks), np.random.default_rng(0)
     recorded.tracks = [steadied(track, flicker, random) for track in recorded.tracks]
     if flicker:
-        recorded.notes.append(f"{flicker.wrong:.1%} of the gaze zones were stray, and were mended")
+        recorded.notes.append(f"mended stray gaze zones, {100 * flicker.wrong:.1f} % of all")
 
 
 def _fit_gaze(result: Calibration, recorded: Recorded) -> None:
@@ -223,7 +224,9 @@ def _failure(result: Calibration, fitted: Fit) -> str:
     return ""
 
 
-def _set_warning_rate(result: Calibration, recorded: Recorded, installation: Installation) -> None:
+def _set_warning_rate(
+    result: Calibration, recorded: Recorded, installation: Installation, workers: Workers
+) -> None:
     wanted = result.options.warning_rate
     try:
         result.warning_rate = match_warning_rate(
@@ -232,6 +235,7 @@ def _set_warning_rate(result: Calibration, recorded: Recorded, installation: Ins
             None if wanted == "timer" else wanted,
             result.options.policy,
             installation,
+            workers,
         )
     except Unidentified as reason:
         result.failure = f"the warning rate cannot be set: {reason}"

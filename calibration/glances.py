@@ -57,16 +57,19 @@ def observed_survival(snippets: Sequence[Snippet]) -> Floats:
     return np.where(at_risk > 0, np.cumprod(1 - ends / np.fmax(at_risk, 1)), np.nan)
 
 
-def predicted_survival(snippets: Sequence[Snippet], profile: Profile) -> Floats:
-    """The same for the profile's driver, in the situations in which the glances began."""
-    total = np.zeros(LONGEST_GLANCE_STEPS + 1)
+def predicted_survival(
+    snippets: Sequence[Snippet], profiles: dict[str, Profile]
+) -> dict[str, Floats]:
+    """The same for each profile's driver, in the situations in which the glances began."""
+    totals = np.zeros((len(profiles), LONGEST_GLANCE_STEPS + 1))
     for display in {snippet.display for snippet in snippets}:
         chosen = [snippet for snippet in snippets if snippet.display == display]
         (counted,) = count_gaze(chosen, np.zeros(len(chosen), np.int64), parts=1)
-        switch = gaze_switches(Driver(at_display(profile, display)), counted.nodes, len(total))
-        switch[:, 0] = 0
-        total += counted.counts[counted.starts[:-1], 1] @ np.cumprod(1 - switch, axis=1)
-    return total[1:] / total[0] if total[0] else total[1:] * np.nan
+        for total, profile in zip(totals, profiles.values(), strict=True):
+            switch = gaze_switches(Driver(at_display(profile, display)), counted.nodes, len(total))
+            switch[:, 0] = 0
+            total += counted.counts[counted.starts[:-1], 1] @ np.cumprod(1 - switch, axis=1)
+    return {name: t[1:] / (t[0] or np.nan) for name, t in zip(profiles, totals, strict=True)}
 
 
 def quantile_s(survival: Floats, share: float) -> float:

@@ -70,6 +70,7 @@ def run(arguments: argparse.Namespace) -> int:
     # SciPy takes half a second to load, which --help and a mistyped option need not wait for.
     from calibration import findings
     from calibration.calibrate import calibrate
+    from calibration.findings_page import write_report
 
     with StatusLine(log_every_s=5) as status:
         result = calibrate(arguments.files, start, options, reading, status.say)
@@ -77,7 +78,7 @@ def run(arguments: argparse.Namespace) -> int:
     if not result.failure:
         heading = f"Fitted by `eyesup calibrate`, method {options.method}.\n"
         save_profile(result.profile, arguments.output, heading + findings.parameter_text(result))
-    findings.write_report(result, report)
+    write_report(result, report)
     if arguments.json:
         print_json(findings.as_json(result))
     else:

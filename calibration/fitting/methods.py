@@ -145,17 +145,18 @@ def _correlation(snippets: Sequence[Snippet]) -> float:
 
 
 def _rescaled(steering: Fit, glances: Fit, correlation: float) -> Fit:
-    scale = glances.estimates[SCALE].value if SCALE in glances.estimates else 1.0
+    """The steering's weights times the glances' scale, with the doubt of both."""
+    scale = glances.estimates.get(SCALE, Estimate(1, 1, 1))
     note = (
         f"the steering is smoother than the model's (autocorrelation {correlation:.2f}), "
         f"so it gives the weights' ratios and the glances their {SCALE}"
     )
     estimates = {
-        name: Estimate(value * scale, low * scale, high * scale, weak)
+        name: Estimate(value * scale.value, low * scale.high, high * scale.low, weak or scale.weak)
         for name, (value, low, high, weak) in steering.estimates.items()
     }
     kept = {name: f"{why}, but for the {SCALE}" for name, why in steering.kept.items()}
-    return replace(steering, estimates=estimates, kept=kept, noise_ratio=scale, notes=[note])
+    return replace(steering, estimates=estimates, kept=kept, noise_ratio=scale.value, notes=[note])
 
 
 def _joined(first: Fit, then: Fit, refitted: Sequence[str]) -> Fit:

@@ -20,6 +20,7 @@ _LEAST_BLOCKS = 40
 _HARDEST_STEERING = 8.0
 _WIDEST_MARGIN = 0.3
 _MOST_UNDERSTEER = 0.005
+_OTHER_CAR = 0.25
 _REAL_CARS_PER_M = (0.002, 0.2)
 
 
@@ -30,6 +31,8 @@ class SteerGain(NamedTuple):
     usual_speed_mps: float
     """Where `gain_per_m` holds."""
     understeer: float
+    other_cars: dict[str, float]
+    """The sources whose own gain is clearly another, each with that gain."""
 
     def model_angle(self, angle_rad: Floats, speed_mps: Floats, source: str) -> Floats:
         """The angle that would turn the model's car, whose gain is constant, as this one turned."""
@@ -74,7 +77,19 @@ def fit_steer_gain(tracks: Sequence[Track]) -> SteerGain:
         {sources[index]: offset for index, offset in offsets.items()},
         usual_mps,
         understeer,
+        {sources[index]: own for index, own in _other_gains(blocks, gain, steering, residual)},
     )
+
+
+def _other_gains(
+    blocks: _Blocks, gain: float, steering: Floats, residual: Floats
+) -> list[tuple[int, float]]:
+    counts, excitation = np.bincount(blocks.source), np.bincount(blocks.source, steering**2) + 1e-30
+    excess = np.bincount(blocks.source, steering * residual) / excitation
+    scores = steering * (residual - excess[blocks.source] * steering)
+    error = np.sqrt(np.bincount(blocks.source, scores**2)) / excitation
+    other = (counts >= _LEAST_BLOCKS) & (abs(excess) > _OTHER_CAR * gain + 3 * error)
+    return [(int(index), gain + float(excess[index])) for index in np.flatnonzero(other)]
 
 
 def _regress(blocks: _Blocks, weights: Floats, rounds: int) -> tuple[float, Floats, Floats, Floats]:

@@ -1,7 +1,7 @@
 """All that preparation makes of a study's tracks."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from calibration.estimate import Estimate, Unidentified
 from calibration.preparation.smoothing import MotionModel, fit_motion, recorded_states
 from calibration.preparation.snippets import Snippet, select
-from calibration.preparation.steer_gain import fit_steer_gain
+from calibration.preparation.steer_gain import SteerGain, fit_steer_gain
 from calibration.preparation.tracks import Track
 from calibration.workers import Workers
 from cython_core.planner import STEP_S
@@ -27,6 +27,7 @@ class Study:
     estimates: dict[str, Estimate] = field(default_factory=dict)
     kept: dict[str, str] = field(default_factory=dict)
     """The car's parameters that the drives cannot tell, each with the reason."""
+    notes: list[str] = field(default_factory=list)
 
     @property
     def used_s(self) -> float:
@@ -68,6 +69,7 @@ def _fit_car(tracks: Sequence[Track], workers: Workers, study: Study) -> MotionM
         study.kept = {STEER_GAIN: str(reason)} | dict.fromkeys(PROCESS_NOISE, "no steer gain")
         return None
     study.estimates[STEER_GAIN] = steering.gain_per_m
+    study.notes += _remarks(steering)
     try:
         motion = fit_motion(tracks, steering, workers)
     except Unidentified as reason:
@@ -79,6 +81,16 @@ def _fit_car(tracks: Sequence[Track], workers: Workers, study: Study) -> MotionM
         else:
             study.kept[name] = "too small to tell from the camera's noise"
     return motion
+
+
+def _remarks(steering: SteerGain) -> Iterator[str]:
+    if steering.understeer:
+        usual_kmh = 3.6 * steering.usual_speed_mps
+        yield f"the car's steer gain falls with speed; the fitted one holds at {usual_kmh:.0f} km/h"
+    if others := list(steering.other_cars.items()):
+        named = ", ".join(f"{source} ({gain:.2g})" for source, gain in others[:3])
+        more = f" and {len(others) - 3} more" * (len(others) > 3)
+        yield f"the steer gain differs in {named}{more}: a profile suits one type of car"
 
 
 def _select(
