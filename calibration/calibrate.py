@@ -30,6 +30,7 @@ from edge.profile import Profile, WarningSettings, load_profile
 from firmware_bridge.errors import InputError
 
 LEAST_GLANCES = 30
+MOST_DISPLAYS = 24
 _ONE_SPEED_RATIO = 1.25
 
 
@@ -122,8 +123,9 @@ def _fit_driver(result: Calibration, workers: Workers, progress: Progress) -> No
     if STEER_GAIN in study.estimates:
         result.profile = replace(result.profile, steer_gain=study.estimates[STEER_GAIN].value)
     measured = {name: study.estimates[name] for name in PROCESS_NOISE if name in study.estimates}
-    if study.glance_count < (1 if options.as_given else LEAST_GLANCES):
-        result.kept |= dict.fromkeys([*REWARDS, *sensor_names("")], _why_too_few_glances(study))
+    if study.glance_count < (least := 1 if options.as_given else LEAST_GLANCES):
+        why = _why_too_few_glances(study, least)
+        result.kept |= dict.fromkeys([*REWARDS, *sensor_names("")], why)
         for name, estimate in measured.items():
             del result.estimates[name]
             result.kept[name] = (
@@ -136,6 +138,12 @@ def _fit_driver(result: Calibration, workers: Workers, progress: Progress) -> No
         result.profile, process_variance=replace(result.start.process_variance, **noise)
     )
     result.snippets = snippets = _cut(study.stretches, options)
+    displays = {snippet.display for snippet in snippets}
+    if options.fits_sensing and len(displays) > MOST_DISPLAYS:
+        raise InputError(
+            f"the drives name {len(displays)} displays, and the sensing of at most {MOST_DISPLAYS} "
+            "can be fitted; merge some, or use --fixed-sensing"
+        )
     fitted = fit(
         snippets,
         start,
@@ -146,7 +154,7 @@ def _fit_driver(result: Calibration, workers: Workers, progress: Progress) -> No
         workers=workers,
         progress=lambda message: progress(f"fitting: {message}"),
     )
-    if options.fits_sensing and len(displays := {snippet.display for snippet in snippets}) == 1:
+    if options.fits_sensing and len(displays) == 1:
         # The rewards suit this one display, so a car that names none must sense as it does.
         (display,) = displays
         profile, *draws = (at_display(one, display) for one in (fitted.profile, *fitted.draws))
@@ -157,19 +165,23 @@ def _fit_driver(result: Calibration, workers: Workers, progress: Progress) -> No
     result.notes += fitted.notes + _remarks(result)
     result.failure = _failure(result, fitted)
     if options.evaluate:
-        methods = ["exact", options.method]
-        if study.steered_s:  # On glances alone, all these are the exact method.
-            methods += ["srmcl"] + ["srmce"] * (not options.receding)
-            methods += ["phatak", "golub"] * options.fits_sensing
         result.comparison = compare(
             snippets,
             start,
-            list(dict.fromkeys(methods)),
+            _rivals(options, steered=study.steered_s > 0),
             receding=options.receding,
             sensors=options.fits_sensing,
             workers=workers,
             progress=progress,
         )
+
+
+def _rivals(options: Options, steered: bool) -> list[str]:
+    methods = ["exact", options.method]
+    if steered:  # On glances alone, all these are the exact method.
+        methods += ["srmcl"] + ["srmce"] * (not options.receding)
+        methods += ["phatak", "golub"] * options.fits_sensing
+    return list(dict.fromkeys(methods))
 
 
 def _cut(stretches: Sequence[Snippet], options: Options) -> list[Snippet]:
@@ -187,9 +199,9 @@ def _cut(stretches: Sequence[Snippet], options: Options) -> list[Snippet]:
     return list(stretches)
 
 
-def _why_too_few_glances(study: Study) -> str:
+def _why_too_few_glances(study: Study, least: int) -> str:
     if study.stretches:
-        return f"{study.glance_count} usable glances off the road, and {LEAST_GLANCES} are needed"
+        return f"{study.glance_count} usable glances off the road, and it takes {least}"
     causes = Counter(study.dropped_s).most_common(3)
     return "no stretch is usable: " + ", ".join(f"{cause} for {s:,.0f} s" for cause, s in causes)
 

@@ -24,6 +24,7 @@ from firmware_bridge.streams import Samples
 
 _DIRECTIONS = [Signal.GAZE_YAW, Signal.HEAD_YAW]
 _GAZE = {Signal.GAZE_ZONE, *_DIRECTIONS}
+_SLOWEST_PERIOD_S = 2.0
 # Starting a process takes as long as reading this much.
 _WORTH_A_PROCESS_BYTES = 20_000_000
 
@@ -56,7 +57,7 @@ class Reader:
             for name, values in vars(part).items():
                 getattr(whole, name).extend(values)
         if not whole.tracks:
-            raise InputError(f"{paths[0]}: holds no samples")
+            raise InputError(f"nothing can be fitted: {'; '.join(whole.notes[:2])}")
         return whole
 
     def _read_batch(self, groups: Sequence[list[Path]]) -> Recorded:
@@ -80,9 +81,17 @@ def _parts(paths: Sequence[Path], reading: Reading) -> Iterator[tuple[str, Sampl
     """Each clip between its pauses, with a name."""
     for drive in read_drives(paths, reading):
         name = f"{paths[0]}, clip {drive.clip}" if drive.clip else str(paths[0])
-        parts = list(split_at_pauses(drive.samples()))
-        for number, samples in enumerate(parts, 1):
-            yield f"{name}, part {number}" if len(parts) > 1 else name, samples
+        samples = drive.samples()
+        gaps_ns = np.diff(samples["time_ns"])
+        if not gaps_ns.any():
+            reading.note(f"{name}: left out, as it holds no samples at two different times")
+            continue
+        if (period_s := np.median(gaps_ns[gaps_ns > 0]) / 1e9) > _SLOWEST_PERIOD_S:
+            reading.note(f"{name}: left out, as its samples are {period_s:g} s apart")
+            continue
+        parts = split_at_pauses(samples)
+        for number, part in enumerate(parts, 1):
+            yield f"{name}, part {number}" if len(parts) > 1 else name, part
 
 
 def replay_samples(monitor: Monitor, samples: Samples) -> Decisions:

@@ -119,7 +119,7 @@ def _causes(
     track: Track, attentive_after_s: float | None, as_given: bool
 ) -> Iterator[tuple[str, Flags]]:
     """A step counts under the first cause that holds for it."""
-    yield "no speed", np.isnan(track.speed_mps)
+    yield "no plausible speed", np.isnan(track.speed_mps)
     yield "no gaze", ~track.gaze_known
     if as_given:
         yield "reversing", track.speed_mps < 0

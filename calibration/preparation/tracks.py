@@ -1,6 +1,6 @@
 """One drive's samples, resampled to the model's step."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -71,10 +71,9 @@ def filled(values: Floats, where: Flags) -> Floats:
     return np.where(where, np.interp(np.arange(len(values)), known, values[known]), np.nan)
 
 
-def split_at_pauses(samples: Samples) -> Iterator[Samples]:
+def split_at_pauses(samples: Samples) -> list[Samples]:
     """The stretches of a clip between long silences, which would only fill the grid with NaN."""
-    if len(samples):
-        yield from np.split(samples, np.flatnonzero(np.diff(samples["time_ns"]) > _PAUSE_NS) + 1)
+    return np.split(samples, np.flatnonzero(np.diff(samples["time_ns"]) > _PAUSE_NS) + 1)
 
 
 def resample(

@@ -3,6 +3,7 @@
 python -m tests.benchmarks.calibration_results recovery|transfer|displays|coverage|study|stropt
 """
 
+import io
 import json
 import os
 import subprocess
@@ -10,6 +11,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import astuple, replace
 from pathlib import Path
 
@@ -20,15 +22,24 @@ from calibration.evaluation.baselines import LinearBaseline, TwoPointBaseline
 from calibration.evaluation.comparison import as_driver
 from calibration.evaluation.metrics import score
 from calibration.evaluation.policies import RationalDriver
-from calibration.findings import as_text, thresholds_s
+from calibration.findings import thresholds_s
 from calibration.fitting.coordinates import REWARDS
 from calibration.fitting.methods import fit, gaze_loss
 from calibration.options import Options
 from cython_core.parameters import Reward, SensorVariance
 from cython_core.stropt import gain_over_holding
-from edge.profile import BUILT_IN, load_profile
+from edge.cli import main
+from edge.profile import BUILT_IN, load_profile, save_profile
 from tests.lab import studies
-from tests.lab.studies import FAR_FROM_THESIS, THESIS, WITH_DISPLAYS, thesis_drives, write_study
+from tests.lab.independent_drives import write_drives
+from tests.lab.studies import (
+    FAR_FROM_THESIS,
+    THESIS,
+    WITH_DISPLAYS,
+    reward_error,
+    thesis_drives,
+    write_study,
+)
 
 
 def as_given(drives, method="exact"):
@@ -36,16 +47,20 @@ def as_given(drives, method="exact"):
 
 
 def recovery(folder):
-    """Mean relative reward error, median of five seeds."""
-    counts = [1, 4, 16, 64, 256, 1024]
-    seeds = [thesis_drives(counts[-1], seed) for seed in range(5)]
-    print("drives", *(f"{count:>7}" for count in counts))
-    for method in ("exact", "srmce", "srmcl"):
-        errors = [
-            np.median([studies.reward_error(as_given(all_[:count], method).profile) for all_ in seeds])
-            for count in counts
-        ]
-        print(f"{method:<6}", *(f"{error:7.3f}" for error in errors))
+    """Mean relative reward error, median of five seeds: the command, on the plain model's drives."""
+    save_profile(FAR_FROM_THESIS, folder / "far.toml")
+    arguments = [folder / "drives.csv", "-o", folder / "a.toml", "--start", folder / "far.toml"]
+    for count in (1, 4, 16, 64, 256, 1024):
+        errors = {"exact": [], "srmce": [], "srmcl": []}
+        for seed in range(5):
+            write_drives(folder / "drives.csv", count, seed)
+            for method, found in errors.items():
+                with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
+                    code = main(
+                        ["calibrate", *map(str, arguments), "--as-given", "--method", method]
+                    )
+                found.append(np.inf if code else reward_error(load_profile(folder / "a.toml")))
+        print(f"{count:>5} drives:", *(f"{m} {np.median(e):.3f}" for m, e in errors.items()))
 
 
 def transfer(folder):
@@ -58,14 +73,18 @@ def transfer(folder):
     models["truth"] = RationalDriver(THESIS, receding=False)
     for name, model in models.items():
         cells = [(test, score(model, drives)) for test, drives in tests.items()]
-        print(f"{name:<6}", *(f"| {t}: SE {s.se:.4f} NLL {s.nll:.2f} KL {s.kl:.4f}" for t, s in cells))
+        print(
+            f"{name:<6}", *(f"| {t}: SE {s.se:.4f} NLL {s.nll:.2f} KL {s.kl:.4f}" for t, s in cells)
+        )
 
 
 def displays(folder):
     """Three displays' sensing from 585 drives, and the glances of as many other drives."""
     start, fixed = load_profile(), Options(fixed_sensing=True)
     path = write_study(folder / "study.csv", WITH_DISPLAYS, 585)
-    held_out = calibrate([write_study(folder / "more.csv", WITH_DISPLAYS, 585, seed=1)], start, fixed)
+    held_out = calibrate(
+        [write_study(folder / "more.csv", WITH_DISPLAYS, 585, seed=1)], start, fixed
+    )
     short = [part for one in held_out.snippets for part in one.cut(5)]
     print("truth", [sensing.offset for sensing in studies.DISPLAYS.values()])
     methods = {m: Options(method=m) for m in ("exact", "srmcl", "phatak", "golub")}
@@ -77,7 +96,10 @@ def displays(folder):
         excess = gaze_loss(short, result.profile) - gaze_loss(short, WITH_DISPLAYS)
         print(
             f"{name:<12}",
-            *("inf" if e is None else f"{e.value:.2f} ({e.low:.2f} to {e.high:.2f})" for e in found),
+            *(
+                "inf" if e is None else f"{e.value:.2f} ({e.low:.2f} to {e.high:.2f})"
+                for e in found
+            ),
             f"| KL {np.mean(kl):.4f} | glances' loss over the truth's {excess:.1f} {result.failure}",
         )
 
@@ -110,13 +132,23 @@ def study(folder):
     """The whole command on a study of the thesis's size, with sensor noise, and on ten times it."""
     for drives in (585, 5850):
         path = write_study(folder / "study.csv", WITH_DISPLAYS, drives, noise=1)
-        command = [sys.executable, "-m", "edge", "calibrate", path, "-o", folder / "a.toml", "--json"]
+        command = [
+            sys.executable,
+            "-m",
+            "edge",
+            "calibrate",
+            path,
+            "-o",
+            folder / "a.toml",
+            "--json",
+        ]
         started_s = time.perf_counter()
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as child:
             result = json.load(child.stdout)
             usage = os.wait4(child.pid, 0)[2]
+        wall_s = time.perf_counter() - started_s
         print(
-            f"{drives} drives: {time.perf_counter() - started_s:.1f} s wall, "
+            f"{drives} drives: {wall_s:.1f} s wall, "
             f"{usage.ru_utime + usage.ru_stime:.1f} s CPU, {usage.ru_maxrss / 1024:.0f} MB;",
             f"thresholds {list(result['thresholds_s'].values())};",
             "displays",
@@ -135,11 +167,20 @@ def stropt(folder):
             reward=Reward(*astuple(profile.reward) * random.lognormal(0, 0.7, 6)),
             off_road_variance=SensorVariance(*[(np.inf, np.inf), (9, 0.5)][case % 2]),
         )
-        situation = random.uniform(6, 38), random.uniform(-2, 2), 76, int(random.choice([0, 10, 40]))
+        situation = (
+            random.uniform(6, 38),
+            random.uniform(-2, 2),
+            76,
+            int(random.choice([0, 10, 40])),
+        )
         started_s = time.process_time()
         gain_over_holding(profile, *situation)
         seconds.append(time.process_time() - started_s)
-    print("CPU s: median {:.3f}, p90 {:.2f}, worst {:.2f}".format(*np.quantile(seconds, [0.5, 0.9, 1])))
+    print(
+        "CPU s: median {:.3f}, p90 {:.2f}, worst {:.2f}".format(
+            *np.quantile(seconds, [0.5, 0.9, 1])
+        )
+    )
 
 
 if __name__ == "__main__":

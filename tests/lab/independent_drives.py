@@ -57,7 +57,9 @@ def write_drives(path, count, seed, speed_mps=50 / 3.6, curvature=0.0014, horizo
     plan = steering(a, b, drift, horizon)
     state, estimate, age = np.zeros((count, 4)), np.zeros((count, 4)), np.zeros(count, int)
     rows = []
-    for (feedback, feedforward, uu), chance in zip(plan, switch_probabilities(a, plan), strict=True):
+    for (feedback, feedforward, uu), chance in zip(
+        plan, switch_probabilities(a, plan), strict=True
+    ):
         rate = random.normal(estimate @ feedback + feedforward, np.sqrt(-0.5 / uu))
         rows.append(np.column_stack([state, rate, age]))
         pushed = np.outer(rate, b) + drift
