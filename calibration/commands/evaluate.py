@@ -4,7 +4,8 @@ The event list is CSV with a `conflict_start_s` or `start_s` column, and optiona
 `driver`. An event is caught by a warning from 3 s before it to 1 s after. docs/risk.md gives the
 whole score. The 2 s timer (`eor`) is always included, as the yardstick.
 
-    eyesup evaluate drives.csv.gz --events conflicts.csv --report policies.html
+example:
+  eyesup evaluate drives.csv.gz --events conflicts.csv --report policies.html
 """
 
 import argparse

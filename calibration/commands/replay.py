@@ -3,7 +3,8 @@
 The files are merged by time, and each clip starts afresh. A recording of the service gives the
 live decisions exactly, unless another profile, policy or config is chosen.
 
-    eyesup replay drive.log.gz gaze.csv --vehicle car.toml --report drive.html
+example:
+  eyesup replay drive.log.gz gaze.csv --vehicle car.toml --report drive.html
 """
 
 import argparse

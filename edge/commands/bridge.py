@@ -2,7 +2,8 @@
 
 docs/trackers.md gives the wiring. The controller's own main.py is kept as main.old.
 
-    eyesup bridge /dev/ttyACM0
+example:
+  eyesup bridge /dev/ttyACM0
 """
 
 import argparse

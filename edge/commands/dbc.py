@@ -1,6 +1,7 @@
 """Print the DBC of the service's status frames, for a logger or a display.
 
-eyesup dbc --config ECU.toml > eyesup.dbc
+example:
+  eyesup dbc --config ECU.toml > eyesup.dbc
 """
 
 import argparse

@@ -6,8 +6,9 @@ Signs and units show only while the car turns and changes speed. It exits 1 if i
 --gaze takes a parked driver through the road, the mirrors, the cluster and the lap. It writes a
 copy of the config with the tracker's axes, signs and zones, and the labelled gaze beside that.
 
-    eyesup doctor drive.log.gz --vehicle car.toml
-    eyesup doctor --config ECU.toml --gaze
+examples:
+  eyesup doctor drive.log.gz --vehicle car.toml
+  eyesup doctor --config ECU.toml --gaze
 """
 
 import argparse

@@ -2,7 +2,8 @@
 
 Use codes for participants, not names.
 
-    eyesup mark --participant P07 --condition baseline "start of lap 1"
+example:
+  eyesup mark --participant P07 --condition baseline "start of lap 1"
 """
 
 import argparse

@@ -2,7 +2,8 @@
 
 Lamps, status frames and the recording go on, and report `muted`.
 
-    eyesup mute
+example:
+  eyesup mute
 """
 
 import argparse

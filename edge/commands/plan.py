@@ -2,7 +2,8 @@
 
 Whatever takes a vehicle file takes the saved plan too. Without -o, this only checks the file.
 
-    eyesup plan --vehicle toyota-rav4 --dbc toyota_new_mc_pt.dbc -o rav4.plan.json
+example:
+  eyesup plan --vehicle toyota-rav4 --dbc toyota_new_mc_pt.dbc -o rav4.plan.json
 """
 
 import argparse

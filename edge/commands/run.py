@@ -3,7 +3,8 @@
 It reads the buses and the tracker that the config names, decides 25 times a second and drives the
 outputs. A missing device is a reported fault, not a reason to stop. docs/service.md has the keys.
 
-    eyesup run --config ECU.toml
+example:
+  eyesup run --config ECU.toml
 """
 
 import argparse

@@ -2,7 +2,8 @@
 
 On a terminal it redraws until Ctrl-C; otherwise it prints once.
 
-    eyesup watch
+example:
+  eyesup watch
 """
 
 import argparse
