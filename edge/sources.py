@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from cython_core.samples import Signal
-from edge.recording.reader import Cut, Gap, Part, Ticks, is_recording, read_recording
+from edge.recording.reader import Cut, Damage, Gap, Part, Ticks, is_recording, read_recording
 from edge.tick_columns import RESULT_COLUMNS
 from edge.timebase import seconds
 from firmware_bridge.canbus.logs import CanLog, is_can_log
@@ -80,9 +80,11 @@ def read_parts(path: Path, reading: Reading) -> Iterator[Part]:
         any_ticks |= isinstance(part, Ticks)
         if isinstance(part, Gap):
             reading.note(
-                f"{path}: {part.ticks:,} ticks after {seconds(part.time_ns)} never reached the "
-                "disk, so later decisions may differ from the live ones"
+                f"{path}: {part.ticks:,} ticks after {seconds(part.time_ns)} are missing, "
+                "so later decisions may differ from the live ones"
             )
+        elif isinstance(part, Damage):
+            reading.note(f"{path}: {part.size_bytes:,} bytes from byte {part.offset:,} are damaged")
         elif isinstance(part, Cut):
             reading.note(f"{path}: is unfinished or damaged from byte {part.offset:,} on")
         yield part

@@ -3,6 +3,7 @@
 import math
 import struct
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -28,6 +29,7 @@ from firmware_bridge.settings import from_table
 __all__ = [
     "NOTE_FIELDS",
     "Cut",
+    "Damage",
     "Gap",
     "Marker",
     "Setup",
@@ -87,13 +89,20 @@ class Gap(NamedTuple):
     ticks: int
 
 
+class Damage(NamedTuple):
+    """These bytes fail their checksum, and were passed over."""
+
+    offset: int
+    size_bytes: int
+
+
 class Cut(NamedTuple):
     """From this byte on the file is missing or damaged, or is still being written."""
 
     offset: int
 
 
-Part = Setup | Ticks | Marker | Gap | Cut
+Part = Setup | Ticks | Marker | Gap | Damage | Cut
 
 
 def is_recording(path: Path) -> bool:
@@ -108,7 +117,10 @@ def read_recording(path: Path) -> Iterator[Part]:
     with path.open("rb") as file:
         parser = _Parser(path)
         end = 0
-        for record, end in _records(file, path):
+        for record, start, next_end in _records(file, path):
+            if parser.started and start > end:
+                yield Damage(end, start - end)
+            end = next_end
             try:
                 yield from parser.parts(record)
             except InputError:
@@ -122,8 +134,8 @@ def read_recording(path: Path) -> Iterator[Part]:
     yield Cut(end)
 
 
-def _records(file: BinaryIO, path: Path) -> Iterator[tuple[Record, int]]:
-    """Each whole record, and the offset at which it ends."""
+def _records(file: BinaryIO, path: Path) -> Iterator[tuple[Record, int, int]]:
+    """Each record that passes its checksum, and the offsets at which it starts and ends."""
     if file.read(len(MAGIC)) != MAGIC:
         raise InputError(f"{path}: not an eyesup recording")
     version = file.read(1)
@@ -133,8 +145,12 @@ def _records(file: BinaryIO, path: Path) -> Iterator[tuple[Record, int]]:
         file, max_buffer_size=RECORD_LIMIT_BYTES, max_array_len=0, max_map_len=0
     )
     try:
+        start = len(MAGIC) + 1
         for packed in unpacker:
-            yield unpack_record(packed), len(MAGIC) + 1 + unpacker.tell()
+            end = len(MAGIC) + 1 + unpacker.tell()
+            with suppress(ValueError):
+                yield unpack_record(packed), start, end
+            start = end
     except (ValueError, TypeError, msgpack.UnpackException):
         return
 

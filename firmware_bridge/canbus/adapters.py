@@ -43,7 +43,10 @@ class AdapterPort:
         self.keys = keys
         self._bus = can.Bus(**{"ignore_config": True, "can_filters": _filters(keys), **arguments})
         self._has_hook = type(self._bus)._recv_internal is not can.BusABC._recv_internal
-        self._blocks = arguments["interface"] in _BLOCKING_INTERFACES
+        # slcan's read of an idle port waits for a kernel worker that has no real-time priority.
+        self._blocks = arguments["interface"] in _BLOCKING_INTERFACES or (
+            arguments["interface"] == "slcan" and "://" not in str(arguments["channel"])
+        )
         self._polls_behind = 0
 
     def refilter(self, keys: Collection[int]) -> None:

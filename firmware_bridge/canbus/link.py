@@ -40,8 +40,13 @@ class CanSettings:
             require_within(self, 5_000, 1_000_000, "bitrate")
         if self.data_bitrate is not None:
             require_within(self, 100_000, 16_000_000, "data_bitrate")
-        if self.options and self.interface.lower() in sockets.INTERFACES:
-            raise ValueError(f"{self.interface} takes no options")
+        interface = self.interface.lower()
+        if interface in sockets.INTERFACES:
+            if self.options:
+                raise ValueError(f"{self.interface} takes no options")
+        elif interface not in (known := [*sorted(import_can().VALID_INTERFACES), "local"]):
+            hint = suggest(interface, known)
+            raise InputError(f"CAN interface {self.interface} is unknown; {hint}")
 
 
 class CanLink:
@@ -60,11 +65,6 @@ class CanLink:
         self.up = False
         self.send_failures = 0
         self._interface = settings.interface.lower()
-        if self._interface not in sockets.INTERFACES:
-            known = [*sorted(import_can().VALID_INTERFACES), "local"]
-            if self._interface not in known:
-                hint = suggest(self._interface, known)
-                raise InputError(f"CAN interface {settings.interface} is unknown; {hint}")
         self._listen_keys = frozenset(listen_keys)
         self._intake = Intake(listen_keys)
         self.change_plan(decoder, settings.buses)

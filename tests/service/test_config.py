@@ -32,6 +32,7 @@ TWO_BUSES = replace(
         (STATUS + 'bus = "mian"', "did you mean main?"),
         (STATUS + SECOND_BUS, "outputs.status.bus: missing"),
         ("shadow = true\n" + SECOND_BUS, "buses.hmi: Test car has no hmi"),
+        (SECOND_BUS.replace("local", "slcn"), "did you mean slcan?"),
         ("shadwo = true", "did you mean shadow?"),
         ('vehicle = "toyota-rav4"', "either vehicle or plan"),
         ('[tracker]\nprotocol = "hatire"', "exactly one of serial, tcp and udp"),

@@ -17,7 +17,16 @@ from cython_core.samples import Zone
 from edge.decision import DECISION_FIELDS, Fault, Stage
 from edge.recording import layout
 from edge.recording.folder import RecordingFile
-from edge.recording.reader import Cut, Gap, Marker, Setup, Ticks, is_recording, read_recording
+from edge.recording.reader import (
+    Cut,
+    Damage,
+    Gap,
+    Marker,
+    Setup,
+    Ticks,
+    is_recording,
+    read_recording,
+)
 from edge.recording.settings import RecorderSettings
 from firmware_bridge.errors import InputError
 from tests.service.car import RECORDER, STATUS
@@ -226,7 +235,19 @@ def test_a_flipped_bit_never_gives_other_data(tmp_path_factory, place, bit):
     path = tmp_path_factory.getbasetemp() / "flipped"
     path.write_bytes(content)
     try:
-        parts = [part for part in read_recording(path) if not isinstance(part, Cut)]
+        parts = list(read_recording(path))
     except InputError:
         return
-    assert parts == list(read_recording(SAMPLE))[: len(parts)]
+    whole = list(read_recording(SAMPLE))
+    assert all(part in whole for part in parts if not isinstance(part, Cut | Damage | Gap))
+    assert parts == whole or any(isinstance(part, Cut | Damage) for part in parts)
+
+
+def test_a_damaged_record_costs_only_its_own_second(tmp_path, eyesup):
+    content = bytearray(SAMPLE.read_bytes())
+    content[len(content) // 2] ^= 1
+    (tmp_path / "damaged").write_bytes(content)
+    result = eyesup.json("replay", tmp_path / "damaged")
+    assert result["ticks"] == 110 - 25
+    assert "are damaged" in result["notes"][0]
+    assert "25 ticks after" in result["notes"][1]
