@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from edge.decision import Fault
+from edge.decision import Fault, Stage
 from edge.profile import Profile, profile_digest
 from hil.faults.schedule import Injected
 from hil.pacer import Playback
@@ -59,6 +59,11 @@ class Evidence:
         return np.asarray(self.ticks["time_ns"] / 1e9)
 
     @cached_property
+    def warning_count(self) -> int:
+        warned = self.ticks["stage"] > Stage.SILENT
+        return int(np.count_nonzero(warned & np.diff(warned, prepend=False)))
+
+    @cached_property
     def pacing_ms(self) -> Spread:
         return Spread.of(np.asarray(self.playback.errors_us) / 1e3)
 
@@ -79,12 +84,12 @@ class Evidence:
 
     @cached_property
     def memory_growth_mb(self) -> float:
-        """The last tenth of the run against the second."""
+        """The last tenth of the run against the lowest after the first: a drop hides no leak."""
         memory_kb = self.playback.observer.resources()[:, 2]
         if len(memory_kb) < 10:
             return math.nan
-        tenths = np.array_split(memory_kb, 10)
-        return float((np.median(tenths[-1]) - np.median(tenths[1])) * 1024 / 1e6)
+        medians_kb = [np.median(tenth) for tenth in np.array_split(memory_kb, 10)]
+        return float((medians_kb[-1] - min(medians_kb[1:])) * 1024 / 1e6)
 
     def shows(self, fault: Fault) -> NDArray[np.bool_]:
         """For each tick, whether the service reported this fault."""

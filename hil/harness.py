@@ -115,6 +115,9 @@ def run_scenario(
         wiring.close()
 
         ticks = playback.observer.ticks()
+        if virtual:
+            # The service times its work by the real clock, which means nothing here.
+            ticks["faults"] &= ~np.uint32(1 << Fault.DEADLINE_MISSED)
         evidence = Evidence(
             scenario=scenario,
             rig=rig,

@@ -42,7 +42,7 @@ def all_causes(results: Sequence[Result]) -> list[str]:
 def figures(result: Result) -> dict[str, str]:
     """The headline figures that were measured, for people."""
     run, timing = result.evidence, result.evidence.timing
-    shown = {"Ticks": f"{len(run.ticks):,}"}
+    shown = {"Ticks": f"{len(run.ticks):,}", "Warnings": f"{run.warning_count:,}"}
     if timing is not None and not run.virtual:
         shown["Missed deadlines"] = f"{timing.misses:,}"
         for label, value, text in (
@@ -134,6 +134,7 @@ def _details(result: Result) -> dict[str, Any]:
         "name": result.name,
         "virtual_time": run.virtual,
         "duration_s": run.duration_s,
+        "warnings": run.warning_count,
         "period_ms": timing and _number(timing.period_ms),
         "jitter_ms": timing and _spread(timing.jitter_ms),
         "wake_lateness_ms": timing and _spread(timing.wake_ms),

@@ -101,6 +101,8 @@ class Timeline:
             parts.append(_row(top, label, runs))
             top += _ROW + 4
         x_label = f"time, {unit}" + (f" after {origin_s:.3f} s" if origin_s else "")
+        if self._column_ns > 1e9:
+            x_label += f" (a column shows the extremes of {self._column_ns / 1e9:.0f} s)"
         parts.insert(0, svg.vertical_grid(across, 10, top, x_label))
         legend = [("glance", svg.colour(3)), ("threshold", svg.colour(2))]
         legend += _keys(zones, _ZONE_COLOURS) + _keys(stages, _STAGE_COLOURS)

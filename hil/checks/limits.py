@@ -70,7 +70,8 @@ def check_deadlines(run: Evidence, timing: Timing, kept_time: bool) -> Check:
     if shared.all():
         cause = "the rig was held up too"
     elif run.shows(Fault.DEADLINE_MISSED).any():
-        cause = "the service stalled"
+        inside = timing.compute_us.max > 1e3 * DEADLINE_MS
+        cause = "the service stalled" + " inside a tick" * inside
     else:
         cause = "the service stalled or its frames were lost"
     during = [f for f, done, _ in run.injected if done and f.at_s - 0.04 <= first_s < f.end_s]

@@ -3,6 +3,7 @@
 `list` names the shipped scenarios. `run` takes those names, scenario files, or logs to play.
 Without --rig it starts `eyesup run` here, on emulated wires. docs/hil.md describes the files.
 
+    eyesup hil list
     eyesup hil run nominal tracker-unplug --report hil.html --junit hil.xml
     eyesup hil run drive.log.gz --vehicle toyota-rav4 --dbc toyota.dbc
     eyesup hil run addw --virtual
@@ -34,10 +35,13 @@ _FAULT = re.compile(r"([\w-]+)@(\d+(?:\.\d*)?)(?:\+(\d*\.?\d+))?")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(dest="action", required=True)
-    add_json_option(actions.add_parser("list", help="name the shipped scenarios"))
-    runner = actions.add_parser(
-        "run", help="run scenarios", description=__doc__, formatter_class=parser.formatter_class
+    lister, runner = (
+        actions.add_parser(
+            name, help=summary, description=__doc__, formatter_class=parser.formatter_class
+        )
+        for name, summary in (("list", "name the shipped scenarios"), ("run", "run scenarios"))
     )
+    add_json_option(lister)
     add = runner.add_argument
     add("scenarios", nargs="+", metavar="SCENARIO", help="a name, a TOML file, or a log")
     add("--rig", type=Path, metavar="RIG.toml", help="how to reach the service")
@@ -50,10 +54,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--profile", metavar="P", help="the profile that the service is expected to run")
     add("--service-profile", metavar="P", help="give the local service this profile instead")
     add("--supervisor", type=Path, metavar="FILE", help="a solved model that joins the profile")
-    add("--policy", type=str.lower, choices=[policy.name.lower() for policy in Policy])
+    policies = [policy.name.lower() for policy in Policy]
+    add("--policy", type=str.lower, choices=policies, help="the one that is expected")
     add("--fault", action="append", default=[], metavar="KIND@AT[+FOR]", help="also inject this")
-    add("--report", type=Path, metavar="OUT.html")
-    add("--junit", type=Path, metavar="OUT.xml")
+    add("--report", type=Path, metavar="OUT.html", help="one self-contained page")
+    add("--junit", type=Path, metavar="OUT.xml", help="a test case for each check")
     add("--results", type=Path, metavar="OUT.json", help="save what --json prints")
     add("-v", "--verbose", action="store_true", help="also print the checks that held")
     add_json_option(runner)

@@ -157,6 +157,7 @@ def test_only_the_vehicles_ids_leave_a_real_log_and_zones_become_angles(shared, 
     result = run_scenario(replace(scenario, duration_s=15), rig, virtual=True)
     warned_s = result.evidence.times_s[result.evidence.ticks["stage"] > 0]
     assert result.passed
+    assert result.evidence.warning_count == 1
     assert 6 <= warned_s[0] <= 8.2 < 10 <= warned_s[-1] <= 11
 
 
