@@ -6,7 +6,6 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse.linalg import LinearOperator, gmres
 
 from calibration.supervisor.outcomes import Outcomes, list_outcomes
 from calibration.supervisor.tables import Indices, stored
@@ -86,6 +85,9 @@ def _settle(follow: Callable[[Floats], Floats], start: Floats, discount: float) 
 
     `follow` is affine, so GMRES finds that in a fraction of the sweeps that repeating it takes.
     """
+    # Imported here, so that `--help` and a refusal do not wait for SciPy.
+    from scipy.sparse.linalg import LinearOperator, gmres
+
     followed = follow(start)
 
     def shrinkage(change: Floats) -> Floats:

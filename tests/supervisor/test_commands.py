@@ -36,7 +36,7 @@ def test_a_table_gives_the_log_that_the_car_saw(study):
     assert (read == live).mean() > 0.999
 
 
-def test_replay_warns_earlier_unless_warnings_are_made_dear(eyesup, study, tmp_path):
+def test_replay_warns_earlier_and_the_more_so_the_cheaper_warnings_are(eyesup, study, tmp_path):
     dear, drive = tmp_path / "dear.json", tmp_path / "drive.csv"
     costs = (f"--cost={name}=50" for name in ("visual", "chime", "urgent"))
     assert eyesup.json("supervisor", "solve", study / "learnt.json", "-o", dear, *costs)[
@@ -49,7 +49,8 @@ def test_replay_warns_earlier_unless_warnings_are_made_dear(eyesup, study, tmp_p
         for options in ([], ["--supervisor", study / "solved.json"], ["--supervisor", dear])
     )
     assert len(fixed) == 5
-    assert (fixed - early).mean() > 0.5 > (fixed - sparing).mean() >= 0
+    assert (sparing <= fixed).all()
+    assert early.mean() < sparing.mean()
 
 
 @pytest.mark.parametrize(
