@@ -14,7 +14,9 @@ cdef struct LaneFilter:
     bint tracking
     bint jumped
     bint camera_holds
+    bint camera_is_slow
     double last_measured_m
+    double corrected_m
     double unchanged_s
     double unmeasured_s
     double width_m
@@ -63,18 +65,22 @@ cdef inline bint is_held(LaneFilter* f, double offset_m) noexcept nogil:
     """Whether a slow camera only repeats itself. It shows by a large step after a long hold."""
     if offset_m == f.last_measured_m:
         return f.camera_holds and f.unchanged_s < 2.2
-    f.camera_holds = f.unchanged_s > 0.5 and (
-        f.camera_holds or fabs(offset_m - f.last_measured_m) > 0.06
-    )
+    if f.unchanged_s <= 0.5:
+        f.camera_holds = False
+    elif not f.camera_holds and fabs(offset_m - f.last_measured_m) > 0.06:
+        # Its repeats were taken for measurements, after which this step would look like a swerve.
+        f.camera_holds, f.tracking = True, False
     f.last_measured_m, f.unchanged_s = offset_m, 0
     return False
 
 
 cdef inline void take_offset(LaneFilter* f, double offset_m) noexcept nogil:
     cdef Estimate* e = &f.estimate
-    # In a lane change the camera takes up the next lane, and the motion goes on.
-    cdef double shift_m = f.width_m * round((offset_m - e.mean[0]) / f.width_m)
+    # In a lane change the camera takes up the next lane, and the motion goes on. Judged by the
+    # prediction instead, a wrong drift of one lane for each of a slow camera's frames would last.
+    cdef double shift_m = f.width_m * round((offset_m - f.corrected_m) / f.width_m)
     cdef bint jump = fabs(offset_m - e.mean[0] - shift_m) > 0.3 + 3 * sqrt(e.covariance[0][0])
+    f.camera_is_slow = f.unmeasured_s > 0.5
     if not f.tracking or (jump and f.jumped):
         restart_state(e, 0, offset_m, 0.05)
         restart_state(e, 1, 0, 0.3)
@@ -86,7 +92,7 @@ cdef inline void take_offset(LaneFilter* f, double offset_m) noexcept nogil:
     else:
         e.mean[0] += shift_m
         correct_state(e, 3, 0, offset_m, 0.05)
-    f.jumped, f.unmeasured_s = False, 0
+    f.jumped, f.unmeasured_s, f.corrected_m = False, 0, e.mean[0]
 
 
 cdef inline void update_lane(
@@ -100,10 +106,19 @@ cdef inline void update_lane(
     )
     f.unchanged_s += step_s()
     f.unmeasured_s += step_s()
+    # At 100 km/h, a curvature that is stale by 0.001 per m puts the car 1.5 m out within 2 s.
+    cdef bint slow = f.camera_is_slow or f.camera_holds or f.unmeasured_s > 0.5
+    # More than tyres can give is a wild yaw rate or curvature.
+    if slow or fabs(turning_mps2) > 8:
+        turning_mps2 = NAN
     if f.tracking:
         integrate(e, 3, 0, step_s())
         integrate(e, 3, 1, step_s())
-        if isnan(turning_mps2):
+        if slow:
+            # In real lane data, a drift seen over 2 s says little of the next 2 s.
+            diffuse(e, 3, 1, 0.97, 0.04)
+            diffuse(e, 3, 2, 0.9, 0.01)
+        elif isnan(turning_mps2):
             # Drivers keep their lane: a drift fades in about 4 s, and its cause in 1 s.
             diffuse(e, 3, 1, 0.99, 0.01)
             diffuse(e, 3, 2, 0.96, 0.07)

@@ -8,7 +8,9 @@ from cython_core.samples import Indicator, Signal, Zone
 from edge.decision import Cause, Stage
 from edge.monitor import Policy
 from edge.profile import load_profile
-from tests.drives import Drive, at
+from firmware_bridge.streams import in_time_order, joined
+from tests.drives import Drive, at, monitor_for, run, warnings_of
+from tests.openlka import openlka_samples
 
 
 def drifting(drift_mps, zone=Zone.CABIN):
@@ -113,3 +115,15 @@ def test_each_part_drops_out_with_its_signal():
 def test_plain_agb_and_a_profile_that_turns_them_off_ignore_both(drive):
     assert drive.warnings(Policy.AGB) == []
     assert drive.warnings(profile=replace(load_profile(), risk=RiskModel(1, 1))) == []
+
+
+def test_real_lanes_from_a_slow_camera_give_a_sound_state_and_hardly_a_warning(shared):
+    checks = Drive(60, None, [(start_s, 0.9) for start_s in range(3, 58, 6)], 25).samples()
+    warnings = glances = 0
+    for path in (shared / "data" / "openlka-lane").glob("*.csv.gz"):
+        decisions = run(monitor_for(), in_time_order(joined([openlka_samples(path), checks])), 60)
+        assert not (np.abs(decisions["lane_offset_m"]) > 2.5).any()
+        assert not (np.abs(decisions["lane_heading_rad"] * decisions["speed_mps"]) > 2).any()
+        warnings, glances = warnings + len(warnings_of(decisions)), glances + 10
+    # The clips were chosen for failures of lane keeping.
+    assert warnings < 0.02 * glances
