@@ -80,7 +80,7 @@ cdef inline void take_offset(LaneFilter* f, double offset_m) noexcept nogil:
     # prediction instead, a wrong drift of one lane for each of a slow camera's frames would last.
     cdef double shift_m = f.width_m * round((offset_m - f.corrected_m) / f.width_m)
     cdef bint jump = fabs(offset_m - e.mean[0] - shift_m) > 0.3 + 3 * sqrt(e.covariance[0][0])
-    f.camera_is_slow = f.unmeasured_s > 0.5
+    f.camera_is_slow = f.camera_holds or f.unmeasured_s > 0.5
     if not f.tracking or (jump and f.jumped):
         restart_state(e, 0, offset_m, 0.05)
         restart_state(e, 1, 0, 0.3)
@@ -107,7 +107,7 @@ cdef inline void update_lane(
     f.unchanged_s += step_s()
     f.unmeasured_s += step_s()
     # At 100 km/h, a curvature that is stale by 0.001 per m puts the car 1.5 m out within 2 s.
-    cdef bint slow = f.camera_is_slow or f.camera_holds or f.unmeasured_s > 0.5
+    cdef bint slow = f.camera_is_slow or f.unchanged_s > 0.5
     # More than tyres can give is a wild yaw rate or curvature.
     if slow or fabs(turning_mps2) > 8:
         turning_mps2 = NAN

@@ -42,8 +42,8 @@ cdef inline double time_to_line(
     """
     cdef double room_m = (lane.width_m - settings.car_width_m) / 2 - side * lane.estimate.mean[0]
     cdef double drift_mps = side * lane.estimate.mean[1]
-    # A car that already rides the line counts only while it clearly drifts further.
-    drift_mps += misjudged_mps if room_m > 0 else -0.1
+    # Only a clear drift counts for a car that already rides the line, or behind a slow camera.
+    drift_mps += misjudged_mps if room_m > 0 and not lane.camera_is_slow else -0.1
     return time_to_cover(room_m, drift_mps, side * lane.acceleration_mps2)
 
 

@@ -62,7 +62,8 @@ def run(arguments: argparse.Namespace) -> int:
         print_json(summary)
         return SUCCESS
     print(
-        f"{summary['events']} events with the driver looking away, "
+        f"{summary['events']} of {sum(map(len, events.starts_s.values()))} listed events "
+        "find the driver looking away; "
         f"{summary['quiet_hours']:.2f} h of quiet time, {summary['drivers']} drivers"
     )
     rows = [HEADER, *policy_rows(summary)]
