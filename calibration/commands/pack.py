@@ -14,13 +14,12 @@ from pathlib import Path
 from calibration.packing import make_bundle, rehearse
 from edge.bundles.bundle import MARK, Bundle, bundle_digest, seal
 from edge.bundles.keys import load_private_key
-from edge.bundles.verdicts import printable
 from edge.cli import SUCCESS, add_json_option, print_json
 from edge.profile import BUILT_IN, DEFAULT, load_profile
 from firmware_bridge.canbus.options import add_vehicle_options, dbcs_from_arguments
 from firmware_bridge.canbus.vehicle import load_plan
 from firmware_bridge.diagnostics.refusals import RefusedError
-from firmware_bridge.errors import InputError
+from firmware_bridge.errors import InputError, printable
 from firmware_bridge.files import atomic_write, read_text
 from firmware_bridge.settings import SIZE_LIMIT_BYTES
 

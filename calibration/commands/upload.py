@@ -22,13 +22,13 @@ from calibration.uploader import NoAnswerError, Uploader
 from edge.bundles.bundle import bundle_digest, signed_body
 from edge.bundles.keys import load_private_key
 from edge.bundles.limits import FILE_LIMIT_BYTES
-from edge.bundles.verdicts import printable, report_refusal
+from edge.bundles.verdicts import report_refusal
 from edge.cli import FAILED_CHECK, SUCCESS, add_json_option, print_json
 from edge.config import load_config
 from firmware_bridge.canbus.link import CanLink, CanSettings
 from firmware_bridge.diagnostics.refusals import RefusedError
 from firmware_bridge.diagnostics.settings import UploadSettings
-from firmware_bridge.errors import InputError
+from firmware_bridge.errors import InputError, printable
 from firmware_bridge.files import read_bounded
 
 _OPENING_S = 3

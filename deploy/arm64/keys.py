@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from deploy.arm64.stages import BuildError, run
+from edge.bundles.keys import PUBLIC_NAME, load_public_key
 from firmware_bridge.errors import InputError
 from firmware_bridge.files import read_bounded
 
@@ -18,7 +19,7 @@ class Keys:
 
     @property
     def bundle_public(self) -> Path:
-        return self.folder / "public.pem"
+        return self.folder / PUBLIC_NAME
 
     @property
     def ssh_private(self) -> Path:
@@ -43,7 +44,7 @@ def open_keys(folder: Path) -> Keys:
     keys = Keys(folder.expanduser().resolve())
     if not keys.bundle_public.is_file():
         raise InputError(f"{keys.bundle_public}: no such file; `eyesup keygen {folder}` makes it")
-    _check(keys.bundle_public, "a public key", "openssl", "pkey", "-pubin", "-noout", "-in")
+    load_public_key(keys.bundle_public)
     if not keys.ssh_authorized.exists():
         _add_ssh_key(keys)
     if not keys.update_certificate.exists():

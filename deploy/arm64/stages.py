@@ -1,5 +1,6 @@
 """Build steps whose results are kept until their inputs change."""
 
+import fcntl
 import hashlib
 import os
 import shutil
@@ -71,16 +72,24 @@ def stage(name: str, inputs: Iterable[str | Path], make: Callable[[Path], object
     The folder's name carries the fingerprint, so a later stage takes that name as its input.
     """
     folder = BUILD / f"{name}@{fingerprint(inputs)}"
-    if folder.is_dir():
-        return folder
+    BUILD.mkdir(parents=True, exist_ok=True)
+    with (BUILD / f"{name}.lock").open("w") as lock:
+        # A second `make` waits here, where it would otherwise delete the first one's draft.
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not folder.is_dir():
+            _fill(name, make).rename(folder)
+    return folder
+
+
+def _fill(name: str, make: Callable[[Path], object]) -> Path:
     print(f"making {name} ...", end=" ", file=sys.stderr, flush=True)
     started_s = time.monotonic()
     for outdated in BUILD.glob(f"{name}@*"):
         shutil.rmtree(outdated)
     draft = BUILD / f"{name}@draft"
-    draft.mkdir(parents=True)
+    draft.mkdir()
     try:
         make(draft)
     finally:
         print(f"{time.monotonic() - started_s:.0f} s", file=sys.stderr)
-    return draft.rename(folder)
+    return draft

@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 
 from cython_core.limits import require_within
 from edge.bundles.keys import fingerprint, is_signed_by
-from edge.bundles.limits import FILE_LIMIT_BYTES, UNPACKED_LIMIT_BYTES
+from edge.bundles.limits import FILE_LIMIT_BYTES, LATEST_US, UNPACKED_LIMIT_BYTES
 from edge.bundles.selftest import SelfTest
 from edge.profile import Profile, load_profile
 from firmware_bridge.canbus.plan import Plan, plan_from_bytes, plan_to_bytes
@@ -24,8 +24,6 @@ from firmware_bridge.settings import from_table, to_table
 FORMAT_VERSION = 1
 MARK = "eyesup_bundle"
 _PURPOSE = b"eyesup bundle %d\0"
-# The end of the year 9999, past which no date can be shown.
-_LATEST_US = 253_402_300_799 * 10**6
 
 
 @dataclass(frozen=True)
@@ -48,7 +46,7 @@ class _Body:
     self_test: SelfTest
 
     def __post_init__(self) -> None:
-        require_within(self, 0, _LATEST_US, "created_us")
+        require_within(self, 0, LATEST_US, "created_us")
 
 
 def bundle_digest(content: bytes) -> str:

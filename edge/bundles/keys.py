@@ -22,6 +22,8 @@ def write_keys(folder: Path, passphrase: bytes | None = None) -> Ed25519PrivateK
     for path in (folder / PRIVATE_NAME, folder / PUBLIC_NAME):
         if os.path.lexists(path):
             raise InputError(f"{path}: exists, and boards may rely on it; choose another folder")
+    if os.path.lexists(folder) and not folder.is_dir():
+        raise InputError(f"{folder}: is a file; name a folder for the two keys")
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     key, pem = Ed25519PrivateKey.generate(), serialization.Encoding.PEM
     encryption = (

@@ -16,7 +16,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from edge.bundles.limits import FILE_LIMIT_BYTES
+from cython_core.limits import require_within
+from edge.bundles.limits import FILE_LIMIT_BYTES, LATEST_US
 from firmware_bridge.background import describe
 from firmware_bridge.diagnostics.refusals import Refusal, RefusedError
 from firmware_bridge.errors import InputError
@@ -48,6 +49,7 @@ class Slot:
     def __post_init__(self) -> None:
         if not re.fullmatch(_DIGEST, self.digest):
             raise ValueError("digest is not a SHA-256")
+        require_within(self, 0, LATEST_US, "created_us")
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from edge.cli import FAILED_CHECK, print_json
 from firmware_bridge.diagnostics.refusals import Refusal, RefusedError
-from firmware_bridge.errors import InputError
+from firmware_bridge.errors import InputError, printable
 
 
 def report_refusal(subject: Path | str, error: RefusedError, as_json: bool) -> int:
@@ -17,8 +17,3 @@ def report_refusal(subject: Path | str, error: RefusedError, as_json: bool) -> i
         name, code = error.refusal.name.lower(), int(error.refusal)
         print_json({"refused": name, "code": code, "reason": error.reason})
     return FAILED_CHECK
-
-
-def printable(text: str) -> str:
-    """One line that cannot steer a terminal, whoever wrote it."""
-    return "".join(character if character.isprintable() else " " for character in text)

@@ -11,10 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from edge.bundles.store import Slot, Store, format_time
-from edge.bundles.verdicts import printable
 from edge.cli import FAILED_CHECK, SUCCESS, add_json_option, print_json
 from firmware_bridge.diagnostics.refusals import RefusedError
-from firmware_bridge.errors import InputError
+from firmware_bridge.errors import InputError, printable
 from firmware_bridge.settings import to_table
 
 

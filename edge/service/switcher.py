@@ -7,6 +7,7 @@ from collections.abc import Callable, Generator
 from contextlib import closing, suppress
 from typing import Any
 
+from edge.bundles.limits import FILE_LIMIT_BYTES
 from edge.bundles.remote import Ready, Worker, WorkerDiedError
 from edge.bundles.store import MOST_STARTS, Slots, Store
 from edge.config import Config
@@ -22,6 +23,7 @@ from firmware_bridge.diagnostics.protocol import Permit
 from firmware_bridge.diagnostics.refusals import Refusal, RefusedError
 from firmware_bridge.diagnostics.server import Steps
 from firmware_bridge.errors import InputError
+from firmware_bridge.files import read_bounded
 
 TRIAL_TICKS, LONGEST_TRIAL_TICKS = 25, 75
 _WATCH_EVERY_TICKS = 20
@@ -147,8 +149,8 @@ class Switcher:
     def _read_slots(self) -> bool:
         """Whether the store has changed. It may block."""
         text = None
-        with suppress(OSError):
-            text = self._store.slots_path.read_bytes()
+        with suppress(OSError, InputError):
+            text = read_bounded(self._store.slots_path, FILE_LIMIT_BYTES)
         changed, self._slots_text = text != self._slots_text, text
         if changed or text is None:
             with suppress(OSError, InputError):

@@ -1,6 +1,8 @@
 """The parts of the image build that need no cross-compiler."""
 
 import pytest
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from deploy.arm64 import stages
 from deploy.arm64.__main__ import main
@@ -36,7 +38,7 @@ def test_a_stage_is_made_again_only_after_a_change(build, tmp_path, change):
     assert (build(), build()) == (1, 1)
     change(tmp_path / "source/script")
     assert build() == 2
-    assert len(list(stages.BUILD.iterdir())) == 1
+    assert len(list(stages.BUILD.glob("example@*"))) == 1
 
 
 def test_a_stage_that_failed_is_not_taken_as_made(build):
@@ -59,8 +61,16 @@ def test_refusals(capsys, arguments, reason):
     assert reason in capsys.readouterr().err
 
 
+def test_a_public_key_that_the_service_could_not_use_is_refused(tmp_path):
+    key = ec.generate_private_key(ec.SECP256R1()).public_key()
+    pem = key.public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo)
+    (tmp_path / "public.pem").write_bytes(pem)
+    with pytest.raises(InputError, match="not an Ed25519 public key"):
+        open_keys(tmp_path)
+
+
 def test_a_private_key_in_place_of_the_public_one_is_refused(eyesup, tmp_path):
     eyesup("keygen", tmp_path / "keys")
     (tmp_path / "keys/private.pem").replace(tmp_path / "keys/public.pem")
-    with pytest.raises(InputError, match="holds a private key"):
+    with pytest.raises(InputError, match="is a private key"):
         open_keys(tmp_path / "keys")

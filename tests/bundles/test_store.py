@@ -2,6 +2,7 @@
 
 import errno
 import itertools
+import json
 import os
 import shutil
 import signal
@@ -226,6 +227,14 @@ def test_damaged_slots_are_read_from_their_copy_and_mended_by_an_install(eyesup,
     (lab.store.folder / "slots.copy.json").write_text("[]")
     assert "damaged" in eyesup.refusal("status", "--store", lab.store.folder)
     assert [lab.install(lab.pack())] == lab.digests()
+
+
+@pytest.mark.parametrize("created_us", [10**30, -(10**30), "yesterday"])
+def test_a_slot_with_an_impossible_date_counts_as_damaged(eyesup, lab, created_us):
+    lab.store.folder.mkdir()
+    slot = {"digest": "0" * 64, "vehicle": PLAN.name, "created_us": created_us}
+    lab.store.slots_path.write_text(json.dumps({"format": 1, "slots": {"active": slot}}))
+    assert "damaged" in eyesup.refusal("status", "--store", lab.store.folder)
 
 
 def test_the_store_of_a_later_release_is_not_overwritten(eyesup, lab):
