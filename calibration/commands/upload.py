@@ -100,7 +100,8 @@ def _converse(
     if content is not None:
         signed_body(content, trusted=None)
     key = None if arguments.status else load_private_key(arguments.key)
-    with closing(CanLink(wire, listen_keys=[ids.response_key])) as link:
+    link = CanLink(wire, listen_keys=[ids.response_key], send_timeout_s=arguments.timeout)
+    with closing(link):
         if not link.wait_until_up(_OPENING_S + arguments.timeout):
             raise InputError(link.fault or f"{wire.channel}: does not open")
         uploader, started_s = Uploader(link, ids, arguments.timeout), time.monotonic()

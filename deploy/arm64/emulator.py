@@ -5,6 +5,7 @@ import re
 import shlex
 import socket
 import subprocess
+import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -42,6 +43,8 @@ class EmulatedBoard:
         self.can, self.tracker = folder / "can", folder / "tracker"
         self._process: subprocess.Popen[bytes] | None = None
         self._tracker_descriptor = -1
+        # Not in `folder`, whose name may be too long for a socket's.
+        self._sockets = tempfile.TemporaryDirectory()
         run("cp", "--sparse=always", image, self.card)
         os.truncate(self.card, CARD_BYTES)
 
@@ -117,5 +120,7 @@ class EmulatedBoard:
             f'IdentityFile "{self.keys.ssh_private}"\nIdentitiesOnly yes\nIdentityAgent none\n'
             f'UserKnownHostsFile "{self.folder / "known_hosts"}"\n'
             "StrictHostKeyChecking accept-new\nBatchMode yes\nLogLevel ERROR\n"
-            "ConnectTimeout 10\nServerAliveInterval 10\n"
+            "ConnectTimeout 30\nServerAliveInterval 10\n"
+            # Each new login costs the emulated CPU seconds, so commands share one.
+            f"ControlMaster auto\nControlPersist 60\nControlPath {self._sockets.name}/{port}\n"
         )

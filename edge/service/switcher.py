@@ -243,15 +243,17 @@ class Switcher:
 
         One that could not would refuse every later upload, and the rollback as well.
         """
-        saw_standstill = not doubt_plan
+        # The fresh monitor has no speed until the car's next frame, which may be ticks away.
+        saw_standstill, saw_speed = not doubt_plan, not abandon
         for tick in range(1, LONGEST_TRIAL_TICKS + 1):
             yield
             if self.service.faults >> Fault.SOLVER_FAILED & 1:
                 raise _TrialError(Refusal.FAILED_TO_START, "the solver failed with its profile")
             saw_standstill |= self.standstill.now_mps <= STILL_MPS
-            if saw_standstill and abandon:
+            saw_speed |= self.standstill.known
+            if saw_standstill and abandon and (saw_speed or tick == LONGEST_TRIAL_TICKS):
                 self.standstill.require()
-            if tick >= TRIAL_TICKS and saw_standstill:
+            if tick >= TRIAL_TICKS and saw_standstill and saw_speed:
                 return
         reason = "its plan does not show the standing car as standing; check the vehicle file"
         raise _TrialError(Refusal.FAILED_TO_START, reason)

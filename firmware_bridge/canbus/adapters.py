@@ -37,7 +37,10 @@ def import_can() -> Any:
 class AdapterPort:
     """`keys` are the frames to receive. Opening and closing may take seconds."""
 
-    def __init__(self, arguments: Mapping[str, Any], keys: Collection[int]) -> None:
+    def __init__(
+        self, arguments: Mapping[str, Any], keys: Collection[int], send_timeout_s: float
+    ) -> None:
+        self._send_timeout_s = send_timeout_s
         can = import_can()
         self._message = can.Message
         self.keys = keys
@@ -87,8 +90,7 @@ class AdapterPort:
             is_fd=len(data) > 8,
             data=data,
         )
-        # Some serial drivers take a timeout of 0 to mean that a part of the frame will do.
-        self._bus.send(message, timeout=0.001)
+        self._bus.send(message, timeout=self._send_timeout_s)
 
     def close(self) -> None:
         self._bus.shutdown()

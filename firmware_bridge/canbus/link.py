@@ -53,6 +53,9 @@ class CanLink:
     """Without a decoder it only sends, and keeps the frames with `listen_keys`.
 
     It opens and closes in the background, since a driver may block for seconds.
+
+    To a serial adapter, a `send_timeout_s` of 0 means that a part of the frame will do. It also
+    reports a timeout for a frame that went out late, so a caller that sends again needs a long one.
     """
 
     def __init__(
@@ -60,8 +63,10 @@ class CanLink:
         settings: CanSettings,
         decoder: Decoder | None = None,
         listen_keys: Collection[int] = (),
+        send_timeout_s: float = 0.001,
     ) -> None:
         self.settings = settings
+        self._send_timeout_s = send_timeout_s
         self.up = False
         self.send_failures = 0
         self._interface = settings.interface.lower()
@@ -163,6 +168,6 @@ class CanLink:
         arguments = {name: value for name, value in stated.items() if value}
         arguments |= {"interface": self._interface, "channel": settings.channel}
         try:
-            return AdapterPort(arguments | settings.options, self._keys)
+            return AdapterPort(arguments | settings.options, self._keys, self._send_timeout_s)
         except Exception as error:
             raise OSError(str(error) or type(error).__name__) from error

@@ -88,7 +88,7 @@ class Bench:
     def upload_arguments(self, *arguments):
         return [
             *("upload", *arguments, "--interface", "slcan", "--channel", self.board.can),
-            *("--option", "sleep_after_open=0", "--timeout", "60"),
+            *("--option", "sleep_after_open=0", "--timeout", "30"),
             *("--request-id", f"{REQUEST_ID:X}", "--response-id", f"{RESPONSE_ID:X}"),
         ]
 

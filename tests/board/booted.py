@@ -139,11 +139,12 @@ def test_a_blank_board_starts(board):
     assert board.ssh("systemctl is-system-running --wait") == "running"
     assert board.ssh("findmnt --noheadings --output OPTIONS /").startswith("ro,")
     assert int(board.ssh("findmnt --noheadings --bytes --output SIZE /data")) > 400e6
-    assert "Using hardware watchdog" in board.ssh("journalctl --boot _PID=1")
+    assert "Watchdog running with a hardware timeout of 15s" in board.ssh("journalctl --boot")
 
 
 def test_only_the_owners_key_logs_in(board):
     program, *options = board.ssh_command()
+    options = ["-o", "ControlPath=none", *options]
     for change in (["-o", "PubkeyAuthentication=no"], ["-l", "root"]):
         done = subprocess.run([program, *change, *options, "true"], capture_output=True, text=True)
         assert "Permission denied (publickey)." in done.stderr

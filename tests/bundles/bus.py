@@ -26,7 +26,7 @@ class Bus:
     """`speed_mps` of None is a silent car. `lose(key, data)` says which frames never arrive."""
 
     def __init__(self, path):
-        self.speed_mps = 0
+        self.speed_mps, self.period_s = 0, 0.02
         self.lose = lambda key, data: False
         self.frames = []
         self.other_traffic = []
@@ -60,7 +60,7 @@ class Bus:
         due_s = 0
         while self._open:
             if time.monotonic() >= due_s and (speed_mps := self.speed_mps) is not None:
-                due_s = time.monotonic() + 0.02
+                due_s = time.monotonic() + self.period_s
                 self.send(0x100, struct.pack("<HB", round(speed_mps * 100), Zone.ROAD))
                 for frame in self.other_traffic:
                     self.send(*frame)

@@ -133,6 +133,14 @@ def test_moving_off_in_the_trial_brings_the_old_bundle_back(eyesup, lab, bus, up
     assert lab.store.slots().dropped is None
 
 
+def test_a_car_that_sends_its_speed_seldom_takes_an_upload(eyesup, lab, bus, upload):
+    lab.install(lab.pack(), proven=True)
+    new, bus.period_s = lab.pack("thesis"), 0.3
+    with running(configure(lab.folder), bus):
+        wait_for(lambda: not has_fault(bus, Fault.SPEED_UNAVAILABLE))
+        assert eyesup.json(*upload, new)["active"] == digest(new)
+
+
 def test_a_bundle_that_would_lock_out_the_next_upload_is_dropped(eyesup, lab, bus, upload):
     old = lab.install(lab.pack(), proven=True)
     with running(configure(lab.folder), bus):
