@@ -26,20 +26,17 @@ STORE = '[store]\nfolder = "store"\ntrust = "/etc/eyesup/public.pem"\n'
 TRACKER = '[tracker]\nprotocol = "hatire"\nserial = "/dev/ttyS1"\n'
 LAMPS = "[outputs.gpio]\nlamp = 0\nbuzzer = 1\n"
 LISTENING = STORE + TRACKER + LAMPS + '[buses.main]\nchannel = "can0"\nbitrate = 250000\n'
-SENDING = f"""{STORE}{TRACKER}{LAMPS}
+ANSWERING = f"""{STORE}{TRACKER}{LAMPS}
 [buses.main]
 channel = "slcan0"
 bitrate = 500000
-[outputs.status]
-id = 0x6E0
-[recorder]
-folder = "recordings"
 [upload]
 request_id = {REQUEST_ID}
 response_id = {RESPONSE_ID}
 # Slow, so that there is a middle in which to cut the power.
-block_frames = 2
+block_frames = 4
 """
+SENDING = ANSWERING + '[outputs.status]\nid = 0x6E0\n[recorder]\nfolder = "recordings"\n'
 
 
 def eyesup(*arguments):

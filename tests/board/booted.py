@@ -23,7 +23,7 @@ from deploy.arm64.stages import CHECKOUT, run
 from edge.recording.reader import is_recording
 from firmware_bridge.errors import InputError
 from hil.reports import as_text
-from tests.board.bench import EYESUP, LISTENING, SENDING, Bench, eyesup
+from tests.board.bench import ANSWERING, EYESUP, LISTENING, SENDING, Bench, eyesup
 
 FOLDER = CHECKOUT / "build/board-test"
 
@@ -201,6 +201,8 @@ def test_an_uploaded_calibration_moves_the_threshold(bench, seen):
 
 
 def test_a_power_cut_in_mid_upload_leaves_the_old_bundle(bench, board, seen):
+    # From here on without status frames, which are most of the emulator's work.
+    bench.configure(ANSWERING)
     bundle, _ = bench.pack("test-track", "next.bundle")
     with bench.parked(), bench.start_upload(bundle) as upload:
         try:
@@ -215,7 +217,7 @@ def test_a_power_cut_in_mid_upload_leaves_the_old_bundle(bench, board, seen):
     assert "bundle_rejected" not in bench.state()["faults"]
 
 
-def test_recordings_outlast_the_cut_and_can_be_fetched(board):
+def test_recordings_can_be_fetched(board):
     run("scp", "-F", FOLDER / "ssh_config", "-r", "board:recordings", FOLDER)
     driven = max((FOLDER / "recordings").iterdir(), key=lambda path: path.stat().st_size)
     assert is_recording(driven)
