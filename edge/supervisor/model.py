@@ -171,8 +171,11 @@ def load_model(path: Path) -> Model:
 def save_model(model: Model, path: Path) -> None:
     table = {"supervisor_format": FORMAT_VERSION, **to_table(model)}
     lines = [f'"{key}": {json.dumps(value, separators=(",", ":"))}' for key, value in table.items()]
+    content = ("{\n" + ",\n".join(lines) + "\n}\n").encode()
+    if len(content) > SIZE_LIMIT_BYTES:
+        raise InputError(f"{path}: the model would exceed the limit of {SIZE_LIMIT_BYTES:,} bytes")
     with atomic_write(path) as file:
-        file.write(("{\n" + ",\n".join(lines) + "\n}\n").encode())
+        file.write(content)
 
 
 def _check_among(child: Variable | Reward, known: Collection[str]) -> None:

@@ -2,6 +2,7 @@ import pytest
 
 from edge.cli import main
 from tests.bundles.conftest import bus, folder  # noqa: F401
+from tests.service.conftest import car  # noqa: F401
 
 DRIVERS, DRIVE_S = 12, 300
 

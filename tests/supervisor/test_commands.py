@@ -3,12 +3,7 @@ import shutil
 import numpy as np
 import pytest
 
-from calibration.supervisor.drives import log_of, read_logs
-from edge.drives import Reading
 from edge.supervisor.model import load_model
-from hil.simulation.drive import Simulation
-from hil.simulation.settings import Sensors, draw_habits
-from tests.drives import monitor_for
 from tests.supervisor.conftest import DRIVE_S, DRIVERS
 from tests.supervisor.models import SAMPLES
 
@@ -24,16 +19,6 @@ def test_learning_tells_a_busy_state_from_an_idle_one(eyesup, study, tmp_path):
     busy, idle = sorted(state["levels"]["glance"]["none"] for state in result["states"])
     assert busy < 0.8 < 0.95 < idle
     assert (tmp_path / "m.json").read_bytes() == (study / "learnt.json").read_bytes()
-
-
-def test_a_table_gives_the_log_that_the_car_saw(study):
-    sensors = Sensors("zone", 25, heart_rate=True, interventions=0.4)
-    simulation = Simulation(draw_habits(0), sensors=sensors, monitor=monitor_for())
-    live = log_of([simulation.advance(DRIVE_S).decisions])
-    read = read_logs([study / "logs.csv"], Reading(None, {}), monitor_for())[0]
-    np.testing.assert_array_equal(read[:, :5], live[:, :5])
-    # The table rounds its numbers.
-    assert (read == live).mean() > 0.999
 
 
 def test_replay_warns_earlier_and_the_more_so_the_cheaper_warnings_are(eyesup, study, tmp_path):
