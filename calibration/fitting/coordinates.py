@@ -6,6 +6,7 @@ logarithmic where they count, yet able to reach zero, which for a precision is "
 
 from collections.abc import Iterable, Sequence
 from dataclasses import astuple, replace
+from itertools import compress
 
 import numpy as np
 
@@ -62,11 +63,18 @@ class Coordinates:
         self._linear = self.mask([OFF_ROAD, SWITCH])
         self.lower, self.upper = self._point(least), self._point(most)
         variances = np.ravel([astuple(sensing(start, display)) for display in displays])
-        values = np.concatenate([astuple(start.reward), [1, 1], _inverse(variances)])
+        self._begun = np.concatenate([astuple(start.reward), [1, 1], variances])
+        values = np.concatenate([self._begun[: len(_RANGES)], _inverse(variances)])
         self.origin = np.clip(self._point(values), self.lower, self.upper)
 
     def mask(self, names: Iterable[str]) -> Flags:
         return np.isin(self.names, list(names))
+
+    def runaway(self, point: Floats, free: Flags) -> list[str]:
+        """The free values at a limit that only a loss with no minimum leads to."""
+        endless = self.mask([*WEIGHTS, OFF_ROAD, SCALE]) & (point == self.upper)
+        endless |= self._linear & (point == self.lower)
+        return list(compress(self.names, endless & free))
 
     def values(self, point: Floats) -> Floats:
         """By name, as a profile has them: sensing as variances."""
@@ -74,26 +82,17 @@ class Coordinates:
         return np.concatenate([values[: len(_RANGES)], _inverse(values[len(_RANGES) :])])
 
     def profile(self, point: Floats) -> Profile:
-        """The start, with each value that has moved."""
-        moved = point != self.origin
-        values = self.values(point)
-        rewards = np.where(moved[:6], values[:6], astuple(self.start.reward))
-        rewards[:4] = np.fmax(rewards[:4] * (values[7] if moved[7] else 1), -1e9)
-        profile = replace(self.start, reward=Reward(*(rewards + 0.0).tolist()))
-        for index, display in enumerate(self.displays):
-            pair = self._pair(index)
-            if moved[pair].any():
-                old = astuple(sensing(self.start, display))
-                new = SensorVariance(*np.where(moved[pair], values[pair], old).tolist())
-                if display:
-                    profile = replace(profile, displays=profile.displays | {display: new})
-                else:
-                    profile = replace(profile, off_road_variance=new)
-        # A display that stays as it began must not follow a default that has moved.
-        if profile.off_road_variance != self.start.off_road_variance:
-            begun = {display: sensing(self.start, display) for display in self.displays if display}
-            profile = replace(profile, displays=begun | profile.displays)
-        return profile
+        """The start, with each value that has moved, and with every display."""
+        values = np.where(point != self.origin, self.values(point), self._begun)
+        values[:4] = np.fmax(values[:4] * values[7], -1e9)
+        pairs = values[len(_RANGES) :].reshape(-1, 2).tolist()
+        senses = {d: SensorVariance(*pair) for d, pair in zip(self.displays, pairs, strict=True)}
+        return replace(
+            self.start,
+            reward=Reward(*(values[:6] + 0.0).tolist()),
+            off_road_variance=senses.pop("", self.start.off_road_variance),
+            displays=self.start.displays | senses,
+        )
 
     def noise_ratio(self, point: Floats) -> float:
         return float(self._natural(point)[6])
@@ -105,15 +104,12 @@ class Coordinates:
         by_value[:4] *= values[7]
         return np.asarray(by_value * np.where(self._linear, self._units, values + self._units))
 
-    def _pair(self, index: int) -> slice:
-        return slice(len(_RANGES) + 2 * index, len(_RANGES) + 2 * index + 2)
-
     def _natural(self, point: Floats) -> Floats:
         return np.asarray(self._units * np.where(self._linear, point, np.expm1(point)))
 
     def _point(self, values: Floats) -> Floats:
         ratios = values / self._units
-        return np.where(self._linear, ratios, np.log1p(abs(ratios)))
+        return np.asarray(np.where(self._linear, ratios, np.log1p(abs(ratios))))
 
 
 def _inverse(values: Floats) -> Floats:

@@ -80,13 +80,14 @@ class Objective:
         The thesis's steering losses take their beliefs from `anchor`, by default the point itself.
         """
         self.evaluations += len(points)
-        candidates = [self._candidates(x, x if anchor is None else anchor) for x in points]
+        anchored = None if anchor is None else self.coordinates.profile(anchor)
+        candidates = [self._candidates(point, anchored) for point in points]
         results = self.workers.map(_evaluate, self._shards, candidates, self.cluster_count)
         losses, gradients = (np.sum(parts, axis=0) for parts in zip(*results, strict=True))
         return losses, np.array(list(map(self.coordinates.gradient, points, gradients)))
 
-    def _candidates(self, point: Floats, anchor: Floats) -> dict[str, _Candidate]:
-        profile, anchored = self.coordinates.profile(point), self.coordinates.profile(anchor)
+    def _candidates(self, point: Floats, anchored: Profile | None) -> dict[str, _Candidate]:
+        profile = self.coordinates.profile(point)
         noise = profile.process_variance
         noise = replace(
             noise,
@@ -104,7 +105,7 @@ class Objective:
                 ),
                 self.variant.soft,
                 self.coordinates.noise_ratio(point),
-                sensing(anchored, display),
+                sensing(anchored or profile, display),
                 self.fits_sensing,
             )
             for display in self.coordinates.displays

@@ -14,6 +14,7 @@ from cython_core.arrays import Flags, Floats
 Progress = Callable[[str], None]
 
 MOST_ROUNDS = 25
+_MOST_EVALUATIONS = 1000
 _DIFFERENCE = 1e-5
 _REACH = 3.0
 # What one more Newton step may still gain, in nats. An interval's edge lies 2 nats up.
@@ -79,6 +80,7 @@ def minimise(
         return _minimise_kinked(objective, point, free, progress)
     if hessian is None:
         hessian = _probe(objective, point, free)[2]
+    last_evaluation, strayed = objective.evaluations + _MOST_EVALUATIONS, False
     for _ in range(MOST_ROUNDS):
         whiten = _inverse_root(hessian[np.ix_(free, free)], flattest=1.0)
         point = _descend(objective, point, free, whiten, progress)
@@ -87,6 +89,9 @@ def minimise(
             break
         if _newton_gain(objective, point, free, gradient, hessian) < _SETTLED:
             return Minimum(point, free, loss, True, objective.cluster_count, hessian, spread)
+        strayed_before, strayed = strayed, bool(objective.coordinates.runaway(point, free))
+        if (strayed and strayed_before) or objective.evaluations > last_evaluation:
+            break
     return Minimum(point, free, loss, False, objective.cluster_count)
 
 

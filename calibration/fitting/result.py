@@ -10,10 +10,9 @@ from calibration.estimate import Estimate
 from calibration.fitting.coordinates import (
     NOISE_RATIO,
     OFF_ROAD,
-    SCALE,
     SWITCH,
-    WEIGHTS,
     Coordinates,
+    sensor_names,
 )
 from calibration.fitting.objective import Objective
 from calibration.fitting.optimise import Minimum, Progress, minimise
@@ -22,6 +21,8 @@ from edge.profile import Profile
 
 # A wider margin than this, a factor of e for a weight, says little of a value.
 _WEAK_MARGIN = 1.0
+# A free noise ratio blurs every weight and all sensing, so it must be this many margins from 1.
+_NOISE_RATIO_PROOF = 1.7
 
 
 @dataclass(frozen=True)
@@ -87,20 +88,19 @@ def fit_named(
 
 
 def _failure(objective: Objective, minimum: Minimum) -> str:
+    if names := objective.coordinates.runaway(minimum.point, minimum.free):
+        return f"the fit did not converge: {', '.join(names)} ran to the end of its range"
     if not minimum.converged:
         return f"the fit did not converge in {objective.evaluations} evaluations"
-    coordinates = objective.coordinates
-    endless = coordinates.mask([*WEIGHTS, OFF_ROAD, SCALE]) & (minimum.point == coordinates.upper)
-    endless |= coordinates.mask([OFF_ROAD, SWITCH]) & (minimum.point == coordinates.lower)
-    if names := np.array(coordinates.names)[endless & minimum.free].tolist():
-        return f"the fit did not converge: {', '.join(names)} ran to the end of its range"
     return ""
 
 
 def _hold_unsupported(objective: Objective, full: Minimum, progress: Progress) -> Minimum:
     """Put values back at their start one by one, the least supported first, and fit the rest."""
     coordinates, held = objective.coordinates, full
-    optional = coordinates.mask([NOISE_RATIO, *coordinates.sensors])
+    # How well a named display shows the offset is what its user asked, however near the start.
+    asked = [sensor_names(display)[0] for display in coordinates.displays if display]
+    optional = coordinates.mask([NOISE_RATIO, *coordinates.sensors]) & ~coordinates.mask(asked)
     # These two must follow any change in the others, or the glances' rates go wrong.
     needed = coordinates.mask([OFF_ROAD, SWITCH])
     while (index := _least_supported(coordinates, held, optional, needed)) is not None:
@@ -125,6 +125,7 @@ def _least_supported(
 ) -> int | None:
     margins = minimum.margins()
     support = abs(minimum.point - coordinates.origin) / np.fmax(margins, 1e-300)
+    support[coordinates.mask([NOISE_RATIO])] /= _NOISE_RATIO_PROOF
     doubtful = minimum.free & ~needed & (support < 1) & (optional | (margins > _WEAK_MARGIN))
     if not doubtful.any():
         return None

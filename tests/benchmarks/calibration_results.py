@@ -24,7 +24,7 @@ from calibration.evaluation.metrics import score
 from calibration.evaluation.policies import RationalDriver
 from calibration.findings import thresholds_s
 from calibration.fitting.coordinates import REWARDS
-from calibration.fitting.methods import fit, gaze_loss
+from calibration.fitting.methods import gaze_loss
 from calibration.options import Options
 from cython_core.parameters import Reward, SensorVariance
 from cython_core.stropt import gain_over_holding
@@ -36,18 +36,15 @@ from tests.lab.studies import (
     FAR_FROM_THESIS,
     THESIS,
     WITH_DISPLAYS,
+    fit_as_given,
     reward_error,
     thesis_drives,
     write_study,
 )
 
 
-def as_given(drives, method="exact"):
-    return fit(drives, FAR_FROM_THESIS, method, receding=False, sensors=False, cautious=False)
-
-
 def recovery(folder):
-    """Mean relative reward error, median of five seeds: the command, on the plain model's drives."""
+    """Mean relative reward error, median of five seeds, on drives made by plain code."""
     save_profile(FAR_FROM_THESIS, folder / "far.toml")
     arguments = [folder / "drives.csv", "-o", folder / "a.toml", "--start", folder / "far.toml"]
     for count in (1, 4, 16, 64, 256, 1024):
@@ -67,7 +64,9 @@ def transfer(folder):
     """Fitted at 50 km/h in a left bend; scored there, and at 80 km/h in a right bend."""
     training = thesis_drives(1024, 0)
     tests = {"50 km/h": thesis_drives(1000, 10), "80 km/h": thesis_drives(1000, 11, 80, -0.0014)}
-    models = {m: as_driver(as_given(training, m), m, False) for m in ("exact", "srmce", "srmcl")}
+    models = {
+        m: as_driver(fit_as_given(training, m), m, False) for m in ("exact", "srmce", "srmcl")
+    }
     models["dpe1"] = LinearBaseline(training, THESIS)
     models["dpe2"] = TwoPointBaseline(training, THESIS)
     models["truth"] = RationalDriver(THESIS, receding=False)
@@ -100,14 +99,14 @@ def displays(folder):
                 "inf" if e is None else f"{e.value:.2f} ({e.low:.2f} to {e.high:.2f})"
                 for e in found
             ),
-            f"| KL {np.mean(kl):.4f} | glances' loss over the truth's {excess:.1f} {result.failure}",
+            f"| KL {np.mean(kl):.4f} | loss over the truth's {excess:.1f} {result.failure}",
         )
 
 
 def coverage(folder, repeats=200):
     """How often the 95 % intervals hold the truth."""
     truth = dict(zip(REWARDS, astuple(THESIS.reward), strict=True))
-    fits = (as_given(thesis_drives(128, 100 + seed)).estimates for seed in range(repeats))
+    fits = (fit_as_given(thesis_drives(128, 100 + seed)).estimates for seed in range(repeats))
     _print_coverage(f"128 drives as given, {repeats} times", fits, truth)
     truth = dict(zip(REWARDS, astuple(WITH_DISPLAYS.reward), strict=True))
     truth |= {f"displays.{name}.offset": s.offset for name, s in studies.DISPLAYS.items()}

@@ -15,7 +15,7 @@ from calibration.evaluation.policies import RationalDriver
 from calibration.fitting.methods import VARIANTS
 from calibration.fitting.objective import Objective
 from calibration.motion import step_matrices
-from hil.model_drives import model_drives, road
+from tests.lab.model_drives import model_drives, road
 from tests.lab.studies import DISPLAYS, WITH_DISPLAYS
 
 DRIVES, SECONDS, ROUNDS = 585, 25, 7

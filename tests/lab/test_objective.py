@@ -14,7 +14,7 @@ from cython_core.losses import GazeLoss, SteeringLoss
 from cython_core.parameters import SensorVariance
 from cython_core.solver import Solver
 from edge.profile import load_profile
-from hil.model_drives import model_drives, road
+from tests.lab.model_drives import model_drives, road
 
 PROFILE = replace(
     load_profile("test-track"),

@@ -1,8 +1,6 @@
 """Drives drawn from the driver model itself, as in thesis 4.5, with no noise in the recording."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
@@ -11,19 +9,6 @@ from calibration.motion import as_matrices, step_matrices
 from calibration.preparation.snippets import Snippet
 from cython_core.arrays import Floats
 from cython_core.planner import STEP_S
-from cython_core.samples import SAMPLE_FIELDS, Signal, Zone
-from firmware_bridge.tables.writer import write_table
-
-_COLUMNS = (
-    Signal.SPEED,
-    Signal.ACCELERATION,
-    Signal.LANE_OFFSET,
-    Signal.LANE_HEADING,
-    Signal.STEERING_ANGLE,
-    Signal.LANE_CURVATURE,
-    Signal.GAZE_ZONE,
-    Signal.DISPLAY,
-)
 
 
 def road(
@@ -78,23 +63,6 @@ def model_drives(
         error += _normal(belief - left @ belief, random)
     name = f"{random.integers(2**32):08x}"
     return [replace(road, drive=f"{name}-{i}", away=away[i], state=states[i]) for i in range(count)]
-
-
-def write_drives(path: Path, drives: Sequence[Snippet]) -> None:
-    """A signal table with one clip for each drive."""
-    displays = sorted({drive.display for drive in drives} - {""})
-    columns = _COLUMNS if displays else _COLUMNS[:-1]
-    with write_table(path, columns, clips=True, displays=displays) as table:
-        for drive in drives:
-            assert drive.state is not None
-            values = [drive.speed_mps, drive.acceleration_mps2, *drive.state.T]
-            values.append(np.where(drive.away, Zone.CABIN, Zone.ROAD))
-            if drive.display:
-                values.append(np.full(len(drive), displays.index(drive.display)))
-            samples = np.zeros((len(drive), len(values)), SAMPLE_FIELDS)
-            samples["time_ns"] = np.arange(len(drive))[:, None] * round(STEP_S * 1e9)
-            samples["signal"], samples["value"] = columns[: len(values)], np.column_stack(values)
-            table.write(samples.ravel(), clip=drive.drive)
 
 
 def _normal(covariances: Floats, random: np.random.Generator) -> Floats:
