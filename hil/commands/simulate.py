@@ -22,7 +22,15 @@ from firmware_bridge.files import atomic_write, refuse_overwriting
 from firmware_bridge.tables.writer import write_table
 from hil.progress import Progress
 from hil.simulation.drive import Drive, Simulation
-from hil.simulation.settings import LONGEST_DRIVE_S, Habits, Road, Sensors, Traffic, draw_habits
+from hil.simulation.settings import (
+    FASTEST_KMH,
+    LONGEST_DRIVE_S,
+    Habits,
+    Road,
+    Sensors,
+    Traffic,
+    draw_habits,
+)
 
 _EVENTS = {
     "glance": Drive.glances,
@@ -131,6 +139,8 @@ def _settings(arguments: argparse.Namespace) -> tuple[Traffic, Sensors]:
     unheard = arguments.shadow or arguments.driver == "model" or arguments.policy != "default"
     if arguments.interventions and unheard:
         raise InputError("--interventions needs the independent driver to hear the default policy")
+    if not 0 <= (arguments.speed or 0) <= FASTEST_KMH:
+        raise InputError(f"--speed must be from 0 to {FASTEST_KMH} km/h")
     speeds = () if arguments.speed is None else ((0, arguments.speed),)
     try:
         return (

@@ -11,6 +11,7 @@ from cython_core.samples import Signal
 from hil.simulation.targets import Target
 
 LONGEST_DRIVE_S = 1000 * 3600
+FASTEST_KMH = 250
 
 
 class Road(Enum):
@@ -33,8 +34,9 @@ class Traffic:
     lane_changes: bool = True
 
     def __post_init__(self) -> None:
-        if any(not (0 <= at <= LONGEST_DRIVE_S and 0 <= v <= 250) for at, v in self.speeds_kmh):
-            raise ValueError("speeds_kmh needs times from 0 s and speeds from 0 to 250 km/h")
+        for at_s, speed_kmh in self.speeds_kmh:
+            if not (0 <= at_s <= LONGEST_DRIVE_S and 0 <= speed_kmh <= FASTEST_KMH):
+                raise ValueError(f"speeds_kmh needs times from 0 s, and 0 to {FASTEST_KMH} km/h")
         if any(later <= earlier for (earlier, _), (later, _) in pairwise(self.speeds_kmh)):
             raise ValueError("the times in speeds_kmh must rise")
 
