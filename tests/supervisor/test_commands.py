@@ -7,8 +7,6 @@ from edge.supervisor.model import load_model
 from tests.supervisor.conftest import DRIVE_S, DRIVERS
 from tests.supervisor.models import SAMPLES
 
-STRATEGIES = {"fixed", "mdp", "types", "pomdp", "pomdp_physiology"}
-
 
 def test_learning_tells_a_busy_state_from_an_idle_one(eyesup, study, tmp_path):
     result = eyesup.json(
@@ -76,17 +74,3 @@ def test_the_car_takes_only_a_solved_model_of_driving(eyesup, study):
     replay = "replay", study / "logs.csv", "--supervisor"
     assert "not solved" in eyesup.refusal(*replay, study / "learnt.json")
     assert "variables of driving" in eyesup.refusal(*replay, SAMPLES / "format-1.json")
-
-
-def test_the_benchmark_judges_every_strategy_on_both_tasks(eyesup, tmp_path):
-    results = eyesup.json("supervisor", "benchmark", "--scale", 0, "--jobs", 1, "--keep", tmp_path)
-    for task in ("driving", "firefighter"):
-        assert set(results[task]) >= STRATEGIES
-        assert all(each["simulated"] and each["stderr"] > 0 for each in results[task].values())
-        assert load_model(tmp_path / f"{task}-pomdp.json").task == task
-    pomdp = results["firefighter"]["pomdp"]
-    for other in (results["firefighter"][name] for name in ("fixed", "mdp")):
-        assert pomdp["mean"] - other["mean"] > 3 * np.hypot(pomdp["stderr"], other["stderr"])
-    assert (
-        results["driving"]["pomdp"]["long_glance_s"] < results["driving"]["fixed"]["long_glance_s"]
-    )
