@@ -192,13 +192,14 @@ def _compare_with_replay(
     # A board that has run for a while already knows where straight ahead is.
     if rig.buses and not run.shows(Fault.LEARNING_STRAIGHT_AHEAD).any():
         rig = replace(rig, installation=replace(rig.installation, learn_straight_ahead=False))
-    monitor = expected_monitor(rig, device.plan, profile)
+    monitor = expected_monitor(rig, device.plan, replace(profile, supervisor=None))
     tolerance_ticks = round((run.scenario.limits.replay_tolerance_s + rig.slack_s) * 1e9 / TICK_NS)
     replays: list[NDArray[Any]] = []
     for shift_ns in _POLL_SHIFTS_NS:
         shifted_ns = polls_ns + shift_ns
         replays.append(replay_packets(packets(), shifted_ns, monitor, device.plan, device.tracker))
-        run.disagrees = disagreements(ticks, replays, tolerance_ticks) & run.compared
+        differs = disagreements(ticks, replays, tolerance_ticks, profile.supervisor is not None)
+        run.disagrees = differs & run.compared
         if run.virtual or not run.disagrees.any():
             break
 

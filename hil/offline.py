@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cython_core.samples import SampleBuffer
-from edge.decision import Fault
+from edge.decision import Cause, Fault
 from edge.monitor import TICK_NS, Monitor, create_monitor
 from edge.profile import Profile
 from firmware_bridge.canbus.decoder import Decoder
@@ -85,12 +85,15 @@ def replay_packets(
 
 
 def disagreements(
-    ticks: NDArray[Any], replays: list[NDArray[Any]], tolerance_ticks: int
+    ticks: NDArray[Any], replays: list[NDArray[Any]], tolerance_ticks: int, supervised: bool = False
 ) -> NDArray[np.bool_]:
     """For each live tick, whether no replay comes near it.
 
     A frame that races with a tick can tip a glance at the very threshold either way, so the replays
     poll a little earlier and later. Each change may also come `tolerance_ticks` early or late.
+
+    A supervisor acts on whole seconds of the service's clock, which the rig cannot know. So replays
+    have none, and a `supervised` service may warn earlier or harder than they do.
     """
     rows = ticks["number"] - ticks["number"][0]
     mask = sum(1 << fault for fault in INPUT_FAULTS)
@@ -101,6 +104,10 @@ def disagreements(
             for shift in range(-tolerance_ticks, tolerance_ticks + 1):
                 nearby = replay[name].take(rows + shift, mode="clip")
                 matched |= (nearby ^ ticks[name]) & bits == 0
+                if supervised and name == "stage":
+                    matched |= ticks[name] > nearby
+                elif supervised and name == "cause":
+                    matched |= (ticks[name] == Cause.SUPERVISOR) & (nearby == Cause.NONE)
         differs |= ~matched
     # A short warning that the live run lacks would hide within the tolerance.
     warned = np.zeros(len(replays[0]), bool)

@@ -7,7 +7,11 @@ import sys
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+import numpy as np
+
 from edge.cli import main
+from edge.decision import Cause
+from hil.offline import disagreements
 from tests.bundles.bus import LINK, STORE, configure, running
 from tests.rigs.test_real_time import Cable
 from tests.service.car import STATUS
@@ -43,3 +47,21 @@ def test_pack_upload_and_hil_run(eyesup, study, folder, bus, monkeypatch):
     passed = {check["name"] for check in run["checks"] if check["outcome"] == "passed"}
     # The profile's digest covers the model.
     assert passed >= {"service kept running", "profile", "warning for lap at 1 s"}, run["causes"]
+
+
+def test_a_shipped_scenario_passes_with_a_supervisor(eyesup, study):
+    options = "--virtual", "--supervisor", study / "solved.json"
+    assert eyesup.json("hil", "run", "nominal", *options)["passed"]
+
+
+def test_the_rig_lets_a_supervisor_add_to_a_warning_but_not_take_from_it():
+    def ticks(*stages):
+        causes = [Cause.LONG_GLANCE if n > 0 else Cause.SUPERVISOR if n else 0 for n in stages]
+        rows = [(i, abs(stages[i]), cause, 0) for i, cause in enumerate(causes)]
+        return np.array(rows, [(name, int) for name in ("number", "stage", "cause", "faults")])
+
+    required, earlier_and_harder = ticks(0, 0, 1, 2), ticks(0, -2, 3, 3)
+    assert not disagreements(earlier_and_harder, [required], 0, supervised=True).any()
+    assert disagreements(earlier_and_harder, [required], 0).any()
+    for weaker in (ticks(0, 0, 0, 2), ticks(0, 0, 1, 1)):
+        assert disagreements(weaker, [required], 0, supervised=True).any()
