@@ -17,7 +17,9 @@ from cython_core.arrays import Floats, Integers
 from cython_core.losses import GazeLoss, SteeringLoss
 from cython_core.parameters import ModelParameters
 from cython_core.planner import Driver
+from cython_core.solver import SolverError
 from cython_core.stropt import best_sequence
+from firmware_bridge.errors import InputError
 
 _SPEED, _AWAY, _STATE = 0, 1, slice(2, 6)
 
@@ -71,8 +73,11 @@ class WholeSnippets(_Packed):
     def _best_rows(self, parameters: ModelParameters) -> Floats:
         best = self.rows.copy()
         for index, rows in enumerate(np.split(best, self.starts[1:-1])):
-            if self.new_road[index]:
-                away = best_sequence(parameters, rows[:, _SPEED], self.first_ages[index]).away
+            try:
+                if self.new_road[index]:
+                    away = best_sequence(parameters, rows[:, _SPEED], self.first_ages[index]).away
+            except SolverError as error:
+                raise InputError(f"--method stropt: {error}") from None
             rows[:, _AWAY] = away
         return best
 

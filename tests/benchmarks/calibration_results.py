@@ -129,7 +129,7 @@ def _print_coverage(title, fits, truth):
 
 def study(folder):
     """The whole command on a study of the thesis's size, with sensor noise, and on ten times it."""
-    for drives in (585, 5850):
+    for drives in (585, 6000):
         path = write_study(folder / "study.csv", WITH_DISPLAYS, drives, noise=1)
         command = [
             sys.executable,
