@@ -47,13 +47,19 @@ cdef inline double time_to_line(
     return time_to_cover(room_m, drift_mps, side * lane.acceleration_mps2)
 
 
-cdef inline double time_to_brake(const RiskSettings* settings, const Track* lead) noexcept nogil:
+cdef inline double time_to_brake(
+    const RiskSettings* settings, const Track* lead, double acceleration_mps2
+) noexcept nogil:
     """Until braking is only just enough, if the lead vehicle slows from now on.
 
-    With closing speed w and the lead's deceleration x, that is the t at which
+    With closing speed w that grows at the rate x, that is the t at which
     gap - w t - x t^2 / 2 = (w + x t)^2 / (2 braking).
     """
-    cdef double closing_mps = -lead.estimate.mean[1], slowing_mps2 = settings.lead_braking_mps2
+    # Our own braking counts as far as the radar confirms that it slows the closing.
+    cdef double eased_mps2 = min(-acceleration_mps2, lead.estimate.mean[2])
+    eased_mps2 = min(eased_mps2, 0.9 * settings.braking_mps2) if eased_mps2 > 0 else 0
+    cdef double closing_mps = -lead.estimate.mean[1]
+    cdef double slowing_mps2 = settings.lead_braking_mps2 - eased_mps2
     cdef double factor = 1 + slowing_mps2 / settings.braking_mps2
     cdef double needed_m = max(closing_mps, 0.0) * closing_mps / (2 * settings.braking_mps2)
     return time_to_cover(
@@ -73,7 +79,7 @@ cdef inline double chance_too_late(
 
 cdef inline Risk assess_risk(
     const RiskSettings* settings, Zone zone, double glance_s, const LaneFilter* lane,
-    double misjudged_mps, double indicator, const Track* lead,
+    double misjudged_mps, double indicator, const Track* lead, double acceleration_mps2,
 ) noexcept nogil:
     """A signalled side has no line. `misjudged_mps` is NaN without a speed."""
     cdef Risk risk = Risk(NAN, NAN)
@@ -87,5 +93,6 @@ cdef inline Risk assess_risk(
             left_s = min(left_s, time_to_line(settings, lane, -1, misjudged_mps))
         risk.lane = chance_too_late(settings, blind_s, left_s)
     if lead.alive:
-        risk.headway = chance_too_late(settings, blind_s, time_to_brake(settings, lead))
+        left_s = time_to_brake(settings, lead, acceleration_mps2)
+        risk.headway = chance_too_late(settings, blind_s, left_s)
     return risk

@@ -54,8 +54,8 @@ cdef struct PolicySettings:
 cdef struct PolicyState:
     int64_t tick
     int64_t counted_until_tick
-    uint8_t away_ticks_at[WINDOW_TICKS]
-    int away_ticks_in_window
+    uint8_t half_ticks_at[WINDOW_TICKS]
+    int half_ticks_in_window
     int drained_ticks
     int warned_ticks
     int quiet_ticks
@@ -69,27 +69,32 @@ cdef inline bint is_check(Zone zone) noexcept nogil:
 
 
 cdef inline int newly_away_ticks(PolicyState* p, const Evidence* e) noexcept nogil:
-    """Ticks of the glance not counted yet, its first ones included, less a check's first second."""
+    """Ticks of the glance not counted yet, its first ones included."""
     if not e.surely_away:
         return 0
-    cdef int countable = e.glance_ticks + 1 - (CHECK_ALLOWANCE_TICKS if is_check(e.zone) else 0)
-    cdef int64_t uncounted = min(p.tick - p.counted_until_tick, <int64_t>255)
+    cdef int64_t uncounted = min(p.tick - p.counted_until_tick, <int64_t>127)
     p.counted_until_tick = p.tick
-    return max(min(countable, <int>uncounted), 0)
+    return min(e.glance_ticks + 1, <int>uncounted)
 
 
-cdef inline bint has_accumulated(PolicyState* p, int away_ticks) noexcept nogil:
+cdef inline int beyond_a_check(const Evidence* e, int new_ticks) noexcept nogil:
+    """Those of the new ticks that are not in a check's first second."""
+    cdef int countable = e.glance_ticks + 1 - (CHECK_ALLOWANCE_TICKS if is_check(e.zone) else 0)
+    return max(min(countable, new_ticks), 0)
+
+
+cdef inline bint has_accumulated(PolicyState* p, int half_ticks) noexcept nogil:
     """Ten seconds away within thirty. A chime starts the sum afresh, or every glance would warn."""
     cdef int slot
     if p.stage >= Stage.CHIME:
         for slot in range(WINDOW_TICKS):
-            p.away_ticks_at[slot] = 0
-        p.away_ticks_in_window = 0
+            p.half_ticks_at[slot] = 0
+        p.half_ticks_in_window = 0
         return False
     slot = p.tick % WINDOW_TICKS
-    p.away_ticks_in_window += away_ticks - p.away_ticks_at[slot]
-    p.away_ticks_at[slot] = away_ticks
-    return p.away_ticks_in_window >= ACCUMULATED_TICKS
+    p.half_ticks_in_window += half_ticks - p.half_ticks_at[slot]
+    p.half_ticks_at[slot] = half_ticks
+    return p.half_ticks_in_window >= 2 * ACCUMULATED_TICKS
 
 
 cdef inline Cause default_cause(
@@ -97,10 +102,11 @@ cdef inline Cause default_cause(
 ) noexcept nogil:
     # 19.9, so that 20 km/h still counts after rounding to another unit.
     cdef bint moving = e.speed_kmh >= 19.9
-    cdef int away_ticks = newly_away_ticks(p, e)
-    cdef bint accumulated = has_accumulated(
-        p, away_ticks if moving and not e.into_signalled_turn else 0
-    )
+    # What is allowed for still counts half, or a phone held by the cluster would never add up.
+    cdef int half_ticks = newly_away_ticks(p, e) * moving
+    if not e.into_signalled_turn:
+        half_ticks += beyond_a_check(e, half_ticks)
+    cdef bint accumulated = has_accumulated(p, half_ticks)
     cdef int allowance = 0, ceiling = CEILING_TICKS
     if e.into_signalled_turn:
         allowance = TURN_ALLOWANCE_TICKS
@@ -127,7 +133,7 @@ cdef inline Cause default_cause(
 
 
 cdef inline Cause attend_cause(PolicyState* p, const Evidence* e, int buffer_ticks) noexcept nogil:
-    cdef int away_ticks = newly_away_ticks(p, e)
+    cdef int away_ticks = beyond_a_check(e, newly_away_ticks(p, e))
     p.drained_ticks = min(p.drained_ticks + away_ticks, buffer_ticks)
     if e.on_road and p.tick - p.counted_until_tick >= REFILL_DELAY_TICKS:
         p.drained_ticks = max(p.drained_ticks - 1, 0)

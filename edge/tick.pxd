@@ -2,15 +2,12 @@ from libc.stdint cimport int64_t
 
 from cython_core.controller cimport Controller
 from cython_core.gaze cimport Gaze, GazeSettings
-from cython_core.lane_filter cimport LaneFilter
-from cython_core.lead_tracker cimport LeadTracker
-from cython_core.model cimport Situation, Status, Symmetric
+from cython_core.model cimport Status, Symmetric
 from cython_core.readings cimport Readings, SignalLimits
 from cython_core.risk cimport RiskSettings
 from cython_core.samples cimport SIGNAL_COUNT, Sample
-from cython_core.speed_filter cimport SpeedFilter
-from cython_core.steer_gain cimport SteerGain
 from cython_core.tables cimport Tables
+from cython_core.vehicle cimport Vehicle
 from edge.decision cimport DecisionRecord
 from edge.policy cimport Evidence, PolicySettings, PolicyState
 from edge.supervisor.supervision cimport Supervision
@@ -26,12 +23,8 @@ cdef struct State:
     int64_t last_tick_ns
     int clock_fault_ticks
     Readings readings
-    SpeedFilter speed
-    SteerGain steering
-    LaneFilter lane
-    LeadTracker leads
+    Vehicle vehicle
     Gaze gaze
-    Situation situation
     Status solver_status
     double stay_probability
     Symmetric belief

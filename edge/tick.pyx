@@ -2,7 +2,7 @@
 
 cimport cython
 from cpython.buffer cimport PyBUF_SIMPLE, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
-from libc.math cimport M_PI, NAN, isnan, round, sqrt
+from libc.math cimport NAN, round, sqrt
 from libc.stdint cimport uint64_t
 from libc.string cimport memset
 
@@ -14,15 +14,14 @@ from cython_core.glance_filter cimport (
     Glance, age_hypotheses, mean_belief, median_glance, set_rates
 )
 from cython_core.kalman cimport steady_on_road
-from cython_core.lane_filter cimport start_lane, update_lane
-from cython_core.lead_tracker cimport Track, update_lead
-from cython_core.model cimport clamp, step_s
+from cython_core.lead_tracker cimport Track
+from cython_core.model cimport step_s
 from cython_core.readings cimport forget_readings, reading, take_sample
 from cython_core.risk cimport Risk, assess_risk
 from cython_core.samples cimport Indicator, Signal, Zone
-from cython_core.speed_filter cimport update_speed
-from cython_core.steer_gain cimport learn_steer_gain, read_steer_gain, start_steer_gain
+from cython_core.steer_gain cimport start_steer_gain
 from cython_core.straight_ahead cimport start_straight_ahead
+from cython_core.vehicle cimport bend_ahead_deg, restart_vehicle_clock, update_vehicle
 from edge.decision cimport Decision, Fault
 from edge.policy cimport Rule, decide
 from edge.supervisor.supervision cimport supervise
@@ -37,11 +36,7 @@ cdef enum:
 
 TICK_NS = PERIOD_NS
 
-# A glance of unknown speed counts as fast.
-cdef double ASSUMED_SPEED_MPS = 130 / 3.6
 cdef double LEARNING_SPEED_MPS = 10 / 3.6
-# Drivers look at where the road will be, which lies this long's worth of yaw into a bend.
-cdef double LOOK_AHEAD_S = 1.2
 
 
 cdef inline bint from_tracker(int64_t signal) noexcept nogil:
@@ -73,16 +68,11 @@ cdef class Monitor:
         set_classifier(&self.gaze_settings.classifier, gaze_model.zones, gaze_model.classifier)
         set_rates(&self.gaze_settings.rates, gaze_model.dynamics, DWELL_KNOTS_S)
         self.gaze_settings.learn_straight_ahead = learn_straight_ahead
-        self.gaze_settings.timeout_ns = max(
-            self.limits[<int>Signal.GAZE_YAW].timeout_ns,
-            self.limits[<int>Signal.HEAD_YAW].timeout_ns,
-            self.limits[<int>Signal.GAZE_ZONE].timeout_ns,
-        )
         cdef State* state = &self.fresh_state
-        start_steer_gain(&state.steering)
-        start_straight_ahead(&state.gaze.eyes_ahead)
-        start_straight_ahead(&state.gaze.head_ahead)
-        state.gaze.eyes_ahead.learnt = state.gaze.head_ahead.learnt = not learn_straight_ahead
+        start_steer_gain(&state.vehicle.steering)
+        start_straight_ahead(&state.gaze.eyes.ahead)
+        start_straight_ahead(&state.gaze.head.ahead)
+        state.gaze.eyes.ahead.learnt = state.gaze.head.ahead.learnt = not learn_straight_ahead
         state.stay_probability = 1
         self.reset()
 
@@ -143,7 +133,7 @@ cdef class Monitor:
         cdef State* state = &self.state
         cdef int elapsed_ticks = self.follow_clock(now_ns), _
         self.estimate_vehicle(now_ns, samples, count)
-        cdef double speed_mps = state.situation.speed_mps
+        cdef double speed_mps = state.vehicle.situation.speed_mps
         cdef Symmetric on_road = steady_on_road(&self.tables.solver.model, speed_mps)
         for _ in range(elapsed_ticks):
             age_hypotheses(
@@ -183,9 +173,8 @@ cdef class Monitor:
             return max(<int>(ticks + 0.5), 1)
         state.clock_fault_ticks = SECOND_TICKS if state.started else 0
         state.started = True
-        state.speed.tracking = state.leads.lead.alive = state.leads.candidate.alive = False
         forget_readings(&state.readings)
-        start_lane(&state.lane)
+        restart_vehicle_clock(&state.vehicle, now_ns)
         restart_gaze_clock(&state.gaze, now_ns)
         return 1
 
@@ -229,43 +218,27 @@ cdef class Monitor:
                     &state.readings, &self.limits[signal], signal, min(samples[i].time_ns, now_ns),
                     samples[i].value,
                 )
-        update_speed(&state.speed, &state.readings, now_ns)
-        cdef double speed_mps = state.speed.speed_mps
-        learn_steer_gain(&state.steering, &state.readings, speed_mps, now_ns)
-        update_lead(&state.leads, &state.readings, speed_mps, now_ns)
-        if state.speed.tracking:
-            state.situation = Situation(speed_mps, state.speed.acceleration_mps2, 0)
-        else:
-            state.situation = Situation(ASSUMED_SPEED_MPS, 0, 0)
-        read_steer_gain(&state.steering, state.situation.speed_mps, self.profile_gain_per_m)
-        state.situation.steer_gain_per_m = state.steering.gain_per_m
-        cdef double yaw_rate_radps = reading(&state.readings, Signal.YAW_RATE, now_ns)
-        cdef double bend_rad = LOOK_AHEAD_S * yaw_rate_radps
-        # The lane filter learns the bias that an unknown steering offset leaves in this.
-        if isnan(yaw_rate_radps):
-            yaw_rate_radps = state.steering.gain_per_m * speed_mps * reading(
-                &state.readings, Signal.STEERING_ANGLE, now_ns
-            )
-        update_lane(
-            &state.lane, &state.readings, speed_mps, yaw_rate_radps,
+        update_vehicle(
+            &state.vehicle, &state.readings, self.profile_gain_per_m,
             self.limits[<int>Signal.LANE_OFFSET].timeout_ns * 1e-9, now_ns,
         )
-        state.gaze.bend_deg = 0 if isnan(bend_rad) else clamp(bend_rad * (180 / M_PI), -25, 25)
+        state.gaze.bend_deg = bend_ahead_deg(&state.vehicle, &state.readings, now_ns)
 
     cdef void solve(self) noexcept nogil:
         """Runs on the road too, so that a glance's first ticks count before it is recognised."""
         cdef State* state = &self.state
         cdef double look_back = 1
         state.belief = mean_belief(&state.gaze.glances)
-        state.solver_status = self.tables.solve(&state.situation, state.belief, &look_back)
+        state.solver_status = self.tables.solve(&state.vehicle.situation, state.belief, &look_back)
         state.stay_probability = 1 - look_back
 
     cdef void weigh_evidence(self, int64_t now_ns) noexcept nogil:
         cdef State* state = &self.state
         cdef const Gaze* gaze = &state.gaze
+        cdef const Vehicle* car = &state.vehicle
         cdef Glance glance = median_glance(&gaze.glances) if gaze.away else Glance(0, 0)
         cdef Zone zone = current_zone(gaze)
-        cdef double indicator = reading(&state.readings, Signal.INDICATOR, now_ns)
+        cdef double indicator = car.indicator
         cdef int glance_ticks = max(glance.age_ticks, agreed_ticks(gaze, now_ns)) * gaze.away
         state.evidence = Evidence(
             on_road=zone == Zone.ROAD,
@@ -282,29 +255,33 @@ cdef class Monitor:
             warning_index=glance.warning_index,
             steady_threshold_ticks=round(
                 self.tables.steady_threshold_s(
-                    state.situation.speed_mps, state.situation.steer_gain_per_m
+                    car.situation.speed_mps, car.situation.steer_gain_per_m
                 ) / step_s()
             ),
             risk=Risk(NAN, NAN),
-            speed_kmh=state.situation.speed_mps * 3.6,
+            speed_kmh=car.situation.speed_mps * 3.6,
         )
+        # A look at the signalled side is part of the manoeuvre, and counts as half its length.
+        cdef double glance_s = glance_ticks * step_s() / (1 + state.evidence.into_signalled_turn)
         if zone != Zone.UNKNOWN:
             state.evidence.risk = assess_risk(
-                &self.risk_settings, zone, glance_ticks * step_s(), &state.lane,
-                state.speed.speed_mps * sqrt(state.belief.hh), indicator, &state.leads.lead,
+                &self.risk_settings, zone, glance_s, &car.lane,
+                car.speed.speed_mps * sqrt(state.belief.hh), indicator, &car.leads.lead,
+                car.situation.acceleration_mps2,
             )
 
     cdef void report(self, int64_t now_ns, DecisionRecord* decision) noexcept nogil:
         cdef const State* state = &self.state
         cdef const Evidence* evidence = &state.evidence
         cdef const Gaze* gaze = &state.gaze
-        cdef const double* lane = &state.lane.estimate.mean[0]
-        cdef const Track* lead = &state.leads.lead
+        cdef const Vehicle* car = &state.vehicle
+        cdef const double* lane = &car.lane.estimate.mean[0]
+        cdef const Track* lead = &car.leads.lead
         decision.time_ns = now_ns
         decision.faults = (
             gaze.lost << Fault.GAZE_UNAVAILABLE
-            | (not state.speed.tracking) << Fault.SPEED_UNAVAILABLE
-            | gaze.freeze.frozen << Fault.TRACKER_FROZEN
+            | (not car.speed.tracking) << Fault.SPEED_UNAVAILABLE
+            | gaze.frozen << Fault.TRACKER_FROZEN
             | (gaze.learning and not gaze.lost) << Fault.LEARNING_STRAIGHT_AHEAD
             | (state.clock_fault_ticks > 0) << Fault.CLOCK_JUMP
             | (state.solver_status != Status.SOLVED) << Fault.SOLVER_FAILED
@@ -317,16 +294,16 @@ cdef class Monitor:
         )
         decision.warning_index = NAN if evidence.zone == Zone.UNKNOWN else evidence.warning_index
         decision.lane_risk, decision.headway_risk = evidence.risk.lane, evidence.risk.headway
-        decision.speed_mps = state.speed.speed_mps
-        decision.acceleration_mps2 = state.speed.acceleration_mps2
+        decision.speed_mps = car.speed.speed_mps
+        decision.acceleration_mps2 = car.speed.acceleration_mps2
         decision.yaw_rate_radps = reading(&state.readings, Signal.YAW_RATE, now_ns)
         decision.steering_angle_rad = reading(&state.readings, Signal.STEERING_ANGLE, now_ns)
-        decision.steer_gain_per_m = state.steering.gain_per_m
-        decision.steering_offset_rad = state.steering.offset_rad
-        decision.lane_offset_m = lane[0] if state.lane.tracking else NAN
+        decision.steer_gain_per_m = car.steering.gain_per_m
+        decision.steering_offset_rad = car.steering.offset_rad
+        decision.lane_offset_m = lane[0] if car.lane.tracking else NAN
         decision.lane_heading_rad = (
-            lane[1] / state.speed.speed_mps
-            if state.lane.tracking and state.speed.speed_mps > 1 else NAN
+            lane[1] / car.speed.speed_mps
+            if car.lane.tracking and car.speed.speed_mps > 1 else NAN
         )
         decision.lead_distance_m = lead.estimate.mean[0] if lead.alive else NAN
         decision.lead_relative_speed_mps = lead.estimate.mean[1] if lead.alive else NAN

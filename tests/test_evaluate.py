@@ -70,6 +70,7 @@ def test_an_event_list_from_a_spreadsheet_gives_the_same(eyesup, evaluate):
         ("clip,start_s\na,60,5\n", "line 2: more cells than the header"),
         ("clip,driver,start_s\na,1,5\na,2,9\n", "line 3: clip 'a' has two drivers"),
         ("clip,start_s\nz,60\n", "such as 'z'"),
+        ("clip,start_s\na,1700000053\n", "far outside clip 'a', which runs from 0.000"),
         ("start_s\n60\n", "needs a clip column"),
     ],
 )

@@ -95,10 +95,14 @@ def test_a_head_that_stays_ahead_does_not_end_a_glance_of_hidden_eyes():
     assert end_s < 10
 
 
-def test_a_look_into_a_bend_is_on_the_road():
+@pytest.mark.parametrize(
+    ("signal", "value"),
+    [(Signal.YAW_RATE, 0.25), (Signal.LANE_CURVATURE, 0.022), (Signal.STEERING_ANGLE, 1.1)],
+)
+def test_a_look_into_a_bend_is_on_the_road(signal, value):
     drive = Drive(40, 40, [(30, 6)]).as_angles(directions={Zone.ROAD: (0, 0), Zone.CABIN: (28, 0)})
     assert len(drive.warnings()) == 1
-    assert drive.set(Signal.YAW_RATE, 0.25 * (drive.zones != Zone.ROAD)).warnings() == []
+    assert drive.set(signal, value * (drive.zones != Zone.ROAD)).warnings() == []
 
 
 @pytest.mark.parametrize("eyes", [1, None])
@@ -129,3 +133,57 @@ def test_tracking_lost_in_mid_glance_continues_the_glance_for_ten_seconds():
     assert (start_s, cause) == (pytest.approx(7), Cause.LONG_GLANCE)
     assert end_s == pytest.approx(15.5, abs=0.1)
     assert fault_spans_s(drive.decide(), Fault.GAZE_UNAVAILABLE) == [(pytest.approx(6), 30)]
+
+
+@pytest.mark.parametrize("askew_deg", [(30, 0), (40, 0), (30, -15)])
+def test_a_mirror_near_an_askew_trackers_zero_is_not_learnt_as_the_road(askew_deg):
+    checks = [(start_s, 0.8, Zone.MIRROR) for start_s in range(9, 200, 10)]
+    directions = {Zone.ROAD: (0, 0), Zone.MIRROR: (-32, 14)}
+    drive = Drive(200, 90, checks, 30).as_angles(askew_deg, head=None, directions=directions)
+    assert drive.warnings() == []
+
+
+def test_nor_is_a_phone_near_that_zero():
+    drive = Drive(200, 90, [(start_s, 3) for start_s in range(1, 180, 4)] + [(190, 6)], 30)
+    drive.as_angles((20, 0), directions={Zone.ROAD: (0, 0), Zone.CABIN: (-25, -20)})
+    assert [start_s for start_s in drive.starts_s() if start_s > 181] == [
+        pytest.approx(192.5, abs=0.1)
+    ]
+
+
+def test_a_tracker_that_was_stuck_at_the_start_is_learnt_afresh():
+    drive = Drive(120, rate_hz=30).as_angles(eyes=None)
+    drive.signals[Signal.HEAD_YAW][:1800], drive.signals[Signal.HEAD_PITCH][:1800] = 0.1, 0.3
+    assert drive.warnings() == []
+
+
+def test_frozen_eyes_are_reported_and_give_way_to_the_head():
+    drive = Drive(50, 100, [(40, 5)]).as_angles()
+    for signal in EYES:
+        drive.signals[signal][drive.during(30, 20)] = 0.01
+    assert drive.starts_s(Policy.EOR) == [pytest.approx(42, abs=0.1)]
+    assert fault_spans_s(drive.decide(), Fault.TRACKER_FROZEN) == [
+        (pytest.approx(30.8, abs=0.1), 50)
+    ]
+
+
+def test_eyes_shut_behind_a_held_direction_warn():
+    drive = Drive(40).as_angles(head=None)
+    for signal in EYES:
+        drive.signals[signal][drive.during(30, 8)] = 0.01
+    drive.set(Signal.EYE_CLOSURE, (drive.times_s >= 30.5) & (drive.times_s < 38))
+    ((start_s, _, cause),) = drive.warnings()
+    assert (start_s, cause) == (pytest.approx(31.5, abs=0.1), Cause.EYES_CLOSED)
+
+
+def test_zeros_for_a_lost_face_do_not_end_a_glance():
+    drive = Drive(40, 100, [(30, 8)]).as_angles(head=None)
+    for signal in EYES:
+        drive.signals[signal][drive.during(30.6, 7)] = 0
+    assert drive.starts_s(Policy.EOR) == [pytest.approx(32, abs=0.1)]
+
+
+@pytest.mark.parametrize(("frames", "warnings"), [(1, 0), (3, 1)])
+def test_one_stray_frame_before_a_dropout_starts_no_glance(frames, warnings):
+    drive = Drive(20, 60, [(10, 8, Zone.UNKNOWN), (10, frames / 60)])
+    assert len(drive.warnings()) == warnings

@@ -127,7 +127,7 @@ def test_the_sum_chimes_at_once_and_starts_afresh():
 
 
 @pytest.mark.parametrize("zone", [Zone.MIRROR, Zone.CLUSTER])
-def test_checks_get_a_second_more_and_do_not_add_up(zone):
+def test_checks_get_a_second_more_and_add_up_slowly(zone):
     assert Drive(12, 130, [(5, 5, zone)]).starts_s(profile="test-track") == [near(7)]
     assert Drive(60, 130, [(start_s, 0.9, zone) for start_s in range(2, 58, 2)]).warnings() == []
 
@@ -175,3 +175,16 @@ def test_the_eu_ceilings_hold_with_any_profile(reward, gaze, rate_hz, zone):
         drive = Drive(15, speed_kmh, [(5.1, 8, zone)], rate_hz).set(Signal.INDICATOR, 1)
         decisions = drive.as_angles(head=0).decide(profile=profile)
         assert spans_s(decisions["stage"] >= Stage.CHIME)[0][0] <= 5.1 + limit_s
+
+
+@pytest.mark.parametrize("zone", [Zone.CLUSTER, Zone.WINDOW])
+def test_neither_the_cluster_nor_a_forgotten_indicator_excuses_without_end(zone):
+    drive = Drive(40, 80, [(start_s, 1.6, zone) for start_s in range(2, 38, 2)])
+    assert drive.set(Signal.INDICATOR, Indicator.LEFT).warnings()[0][2] == Cause.ACCUMULATED_GLANCES
+
+
+def test_a_speed_of_1_hz_keeps_a_standing_car_quiet():
+    drive = Drive(20, 0, [(5, 10, Zone.WINDOW)])
+    for start_s in range(20):
+        drive.silence(start_s + 0.01, 0.99, Signal.SPEED)
+    assert drive.warnings() == []

@@ -127,3 +127,22 @@ def test_real_lanes_from_a_slow_camera_give_a_sound_state_and_hardly_a_warning(s
         warnings, glances = warnings + len(warnings_of(decisions)), glances + 10
     # The clips were chosen for failures of lane keeping.
     assert warnings < 0.02 * glances
+
+
+def test_a_one_touch_indicator_covers_the_lane_change_that_follows():
+    drive = drifting(0.4)
+    assert drive.set(Signal.INDICATOR, Indicator.LEFT * (drive.times_s < 5.2)).warnings() == []
+
+
+def test_a_mirror_check_before_overtaking_does_not_warn():
+    drive = following(40, 5, [(5, 1.4)], Zone.MIRROR)
+    assert len(drive.warnings()) == 1
+    assert drive.set(Signal.INDICATOR, Indicator.LEFT).warnings() == []
+
+
+def test_a_driver_who_is_braking_enough_may_check_a_mirror():
+    drive = Drive(12, None, [(6, 1.2, Zone.MIRROR)], 25)
+    speed_mps = 1.5 * (17 - drive.times_s)
+    drive.set(Signal.SPEED, speed_mps).set(Signal.LEAD_RELATIVE_SPEED, -speed_mps)
+    assert drive.set(Signal.LEAD_DISTANCE, 5 + speed_mps**2 / 3).warnings() == []
+    assert len(drive.set(Signal.SPEED, 16.5).warnings()) == 1

@@ -11,6 +11,7 @@ from calibration.comparison.panel import Panel
 from cython_core.samples import Signal, Zone
 from edge.drives import Chunk, Drive
 from edge.replay import replay_drive
+from firmware_bridge.errors import InputError
 from firmware_bridge.streams import Samples, joined, picked
 
 MOVING_MPS = 20 / 3.6
@@ -82,6 +83,13 @@ def replay_rows(panel: Panel, drive: Drive, events_s: Sequence[float]) -> Rows:
     away = (zones > Zone.ROAD) & (zones < Zone.UNKNOWN)
     quiet, windows = moving.copy(), []
     for event_s in events_s:
+        first_s, last_s = rows_ns[0] / 1e9, rows_ns[-1] / 1e9
+        if not first_s - BUSY_S[1] <= event_s <= last_s + BUSY_S[1]:
+            raise InputError(
+                f"the event at {event_s:.3f} s lies far outside "
+                f"{f'clip {drive.clip!r:.40}' if drive.clip else 'the drive'}, which runs from "
+                f"{first_s:.3f} to {last_s:.3f} s; give events on the drive's own clock"
+            )
         quiet[_rows_between(rows_ns, event_s, BUSY_S)] = False
         window = _rows_between(rows_ns, event_s, WINDOW_S)
         rows = window.start + np.flatnonzero(moving[window])

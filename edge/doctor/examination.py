@@ -11,6 +11,7 @@ from cython_core.signals import KINDS
 from edge.doctor.arrivals import Arrivals
 from edge.doctor.findings import Finding
 from edge.doctor.relations import STEP_S, Curve, RelationCheck
+from edge.doctor.sight import SightCheck
 from edge.drives import Chunk
 from firmware_bridge.canbus.decoder import Decoder
 from firmware_bridge.streams import Samples, joined, picked
@@ -34,10 +35,14 @@ class Examination:
         self.arrivals: dict[Signal, Arrivals] = {}
         self._timeouts_s = timeouts_s
         self._relations = RelationCheck()
+        self._sight = SightCheck(timeouts_s)
         for signal in expected:
             self._arrivals(signal)
 
     def add_drive(self, chunks: Iterable[Chunk]) -> None:
+        self._sight.add_drive(self._examining(chunks))
+
+    def _examining(self, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
         window = joined([])
         span: tuple[int, int] | None = None
         for chunk in chunks:
@@ -50,6 +55,7 @@ class Examination:
                 count = np.searchsorted(window["time_ns"], window["time_ns"][0] + _WINDOW_NS)
                 self._add_window(window[:count])
                 window = window[count:]
+            yield chunk
         if span:
             self._end(window, *span)
 
@@ -62,6 +68,8 @@ class Examination:
         if not present & _GAZE:
             text = "there is no gaze, without which nothing is warned of"
             findings.append(Finding("problem" if needs_gaze else "note", "missing", (), text))
+        else:
+            findings += self._sight.findings()
         return [*findings, *self._relations.findings(present)]
 
     def _arrivals(self, signal: Signal) -> Arrivals:

@@ -8,7 +8,11 @@ from edge.monitor import Installation
 from firmware_bridge.canbus.plan import EXTENDED, Plan
 from firmware_bridge.errors import suggest
 
-_GAZE_SIGNALS = {Signal.GAZE_ZONE, Signal.GAZE_YAW, Signal.HEAD_YAW}
+_WAYS_TO_SEE = (
+    {Signal.GAZE_ZONE},
+    {Signal.GAZE_YAW, Signal.GAZE_PITCH},
+    {Signal.HEAD_YAW, Signal.HEAD_PITCH},
+)
 
 
 def carried_buses(config: Config, plan: Plan) -> dict[str, tuple[str, ...]]:
@@ -42,8 +46,11 @@ def check_wiring(config: Config, plan: Plan) -> None:
             "outputs: there are none, so nobody would be warned; "
             "add one, or set shadow = true to run unheard"
         )
-    if config.tracker is None and plan.rules and not _GAZE_SIGNALS & set(plan.signals):
-        raise ValueError(f"tracker: missing, and {plan.name} has no gaze on CAN either")
+    sees = any(needed.issubset(plan.signals) for needed in _WAYS_TO_SEE)
+    if config.tracker is None and plan.rules and not sees:
+        raise ValueError(
+            f"tracker: missing, and {plan.name} has no gaze on CAN either: a zone, or yaw and pitch"
+        )
     carried = carried_buses(config, plan)
     for key, sender in config.senders.items():
         for frame in plan.frames:

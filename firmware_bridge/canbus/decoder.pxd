@@ -44,6 +44,7 @@ cdef struct TermState:
 
 cdef struct RuleState:
     int signal
+    bint paced
     Span terms  # of `links`, as is `triggers`
     Span triggers
     double factor

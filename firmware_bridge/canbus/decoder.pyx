@@ -15,13 +15,16 @@ cdef enum:
     MOST_SELECTORS = 64
     # Gateways repeat a frame now and then; a sender that has hung repeats it for good.
     REPEATS_OF_A_STALL = 3
+    # Longer than the 200 ms between the slowest trackers' frames.
+    PACE_LOST_NS = 300_000_000
 
 ALL_BUSES = 0xFFFFFFFF
 COUNT_NAMES = ("frames", "short_frames", "unknown_multiplexer_frames", "stalled_counter_frames")
-# The first of these that a plan has sets the pace of its tracker frames.
-_TRACKER_SIGNALS = (
-    Signal.GAZE_YAW, Signal.HEAD_YAW, Signal.GAZE_ZONE, Signal.GAZE_PITCH, Signal.HEAD_PITCH,
-    Signal.EYE_CLOSURE, Signal.GAZE_QUALITY, Signal.HEAD_QUALITY,
+# The first of these that is arriving sets the pace of the tracker frames.
+_PACING_SIGNALS = (Signal.GAZE_YAW, Signal.HEAD_YAW, Signal.GAZE_ZONE)
+_TRACKER_SIGNALS = _PACING_SIGNALS + (
+    Signal.GAZE_PITCH, Signal.HEAD_PITCH, Signal.EYE_CLOSURE, Signal.GAZE_QUALITY,
+    Signal.HEAD_QUALITY,
 )
 
 
@@ -101,8 +104,10 @@ cdef class Decoder:
         fields = [each.field for each in terms + multiplexers]
         fields += [frame.counter for frame in plan.frames if frame.counter]
         rules = {rule.signal: rule for rule in plan.rules}
-        pace = [rules[signal].terms for signal in _TRACKER_SIGNALS if signal in rules]
-        triggers = [pace[0] if r.signal in _TRACKER_SIGNALS else r.terms for r in plan.rules]
+        tracked = [signal for signal in _TRACKER_SIGNALS if signal in rules]
+        pacing = [signal for signal in tracked if signal in _PACING_SIGNALS] or tracked[:1]
+        pace = [rules[signal].terms[0] for signal in pacing]
+        triggers = [pace if r.signal in _TRACKER_SIGNALS else r.terms for r in plan.rules]
 
         self.frames = <FrameState*>self.allocate(len(plan.frames), sizeof(FrameState))
         self.selectors = <Selector*>self.allocate(len(multiplexers), sizeof(Selector))
@@ -140,7 +145,7 @@ cdef class Decoder:
         cdef RuleState* state
         for index, rule in enumerate(self.plan.rules):
             state = &self.rules[index]
-            state.signal = rule.signal
+            state.signal, state.paced = rule.signal, rule.signal in _TRACKER_SIGNALS
             state.terms = self.add_links(map(terms.index, rule.terms + rule.gates))
             state.triggers = self.add_links(map(terms.index, triggers[index]))
             state.factor, state.offset = rule.factor, rule.offset
@@ -296,15 +301,22 @@ cdef class Decoder:
     cdef void emit(self, const RuleState* rule, int64_t time_ns, SampleBuffer samples) noexcept:
         cdef const TermState* term
         cdef double value = 0
+        cdef int64_t oldest_ns = rule.timeout_ns
         cdef int link
         for link in range(rule.triggers.start, rule.triggers.stop):
-            if self.terms[self.links[link]].serial == self.serial:
+            term = &self.terms[self.links[link]]
+            if term.serial == self.serial:
                 break
+            if rule.paced:
+                if term.serial and time_ns - term.time_ns <= PACE_LOST_NS:
+                    return
+                # What has stopped coming must not be repeated at another message's pace.
+                oldest_ns = min(oldest_ns, <int64_t>PACE_LOST_NS)
         else:
             return
         for link in range(rule.terms.start, rule.terms.stop):
             term = &self.terms[self.links[link]]
-            if term.serial == 0 or time_ns - term.time_ns > rule.timeout_ns:
+            if term.serial == 0 or time_ns - term.time_ns > oldest_ns:
                 return
             value += term.value
         value = value * rule.factor + rule.offset

@@ -90,6 +90,16 @@ def test_gaze_from_several_messages_forms_one_tracker_frame(car):
     )
 
 
+def test_the_head_sets_the_pace_while_the_eyes_message_is_absent(car):
+    mine = car(
+        'gaze_yaw = { from = "EYES.YAW" }\nhead_yaw = { from = "WHEEL.SPEED", unit = "deg" }'
+    )
+    assert set(mine.hears(512 | EXTENDED, "1E F6", 0.01)) == {"gaze_yaw"}
+    assert mine.hears(257, "05", 0.02) == {}
+    assert set(mine.hears(512 | EXTENDED, "1E F6", 0.03)) == {"gaze_yaw", "head_yaw"}
+    assert set(mine.hears(257, "05", 0.4)) == {"head_yaw"}
+
+
 def test_one_id_means_different_things_on_two_buses(car):
     mine = car(
         f'{SPEED}\nyaw_rate = {{ from = "MOTION.YAW", unit = "rad/s", bus = "Chassis" }}',

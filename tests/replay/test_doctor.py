@@ -142,3 +142,16 @@ def test_live_wires_are_only_listened_to(eyesup, tmp_path):
 def test_it_needs_something_to_check(eyesup):
     assert "--config" in eyesup.refusal("doctor")
     assert "--duration" in eyesup.refusal("doctor", "--duration", "nan")
+
+
+@pytest.mark.parametrize(
+    ("spoil", "words"),
+    [
+        (lambda drive: drive.set(Signal.GAZE_QUALITY, 0.05), "unusable for 100%"),
+        (lambda drive: drive.set(Signal.GAZE_YAW, drive.signals[Signal.GAZE_YAW] + 2), "off the"),
+    ],
+)
+def test_gaze_that_the_tick_cannot_use_is_a_problem(eyesup, tmp_path, spoil, words):
+    drive = Drive(40).as_angles(head=None)
+    eyesup("doctor", save(tmp_path / "good.csv", only=drive))
+    assert words in eyesup("doctor", save(tmp_path / "bad.csv", only=spoil(drive)), exit_code=1).out
