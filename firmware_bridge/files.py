@@ -1,12 +1,17 @@
 """Bounded reads and atomic writes."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 from firmware_bridge.errors import InputError
+
+_KINDS = {
+    *("asc", "blf", "csv", "db", "eyesup", "log", "mf4", "trc"),
+    *("bundle", "dbc", "html", "json", "pem", "toml", "xml"),
+}
 
 
 def read_bounded(path: Path, limit_bytes: int) -> bytes:
@@ -26,10 +31,36 @@ def read_text(path: Path, limit_bytes: int) -> str:
         raise InputError(f"{path}: byte {error.start}: not UTF-8 text; save it as UTF-8") from None
 
 
-def refuse_overwriting(output: Path, *inputs: Path) -> None:
-    """Raise InputError where writing `output` would destroy one of `inputs`."""
-    if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
-        raise InputError(f"{output}: is also an input; choose another name for the output")
+def format_suffix(path: Path) -> str:
+    """The suffix that tells the format: `.asc` for `Drive.1.ASC.gz`."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def check_outputs(inputs: Sequence[Path], **outputs: Path | list[Path | None] | None) -> None:
+    """Before long work: each output, named by its kind's suffix, can be written and loses nothing.
+
+    A file of another kind is not replaced, since `--report *.csv` makes a drive the output.
+    """
+    targets = set()
+    named = [
+        (kind, path)
+        for kind, paths in outputs.items()
+        for path in (paths if isinstance(paths, list) else [paths])
+        if path
+    ]
+    for kind, path in named:
+        target = Path(os.path.realpath(path))
+        if target in targets:
+            raise InputError(f"{path}: each output needs a file of its own")
+        targets.add(target)
+        if path.is_dir() or not (target.parent.is_dir() and os.access(target.parent, os.W_OK)):
+            raise InputError(f"{path}: must be a file in an existing folder that you may write")
+        if not path.exists():
+            continue
+        if any(other.exists() and path.samefile(other) for other in inputs):
+            raise InputError(f"{path}: is also an input; choose another name for the output")
+        if path.stat().st_size and format_suffix(path)[1:] in _KINDS - {kind}:
+            raise InputError(f"{path}: exists and is no .{kind} file, so it is not replaced")
 
 
 @contextmanager

@@ -37,11 +37,6 @@ def in_time_order(samples: Samples) -> Samples:
     return picked(samples, np.argsort(samples["time_ns"], kind="stable"))
 
 
-def format_suffix(path: Path) -> str:
-    """The suffix that tells the format: `.asc` for `Drive.1.ASC.gz`."""
-    return Path(path.name.lower().removesuffix(".gz")).suffix
-
-
 @contextmanager
 def open_binary(path: Path) -> Iterator[BinaryIO]:
     """The file's content, unzipped if its name ends in `.gz`."""

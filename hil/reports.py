@@ -1,28 +1,20 @@
 """Results as text, JSON and JUnit XML."""
 
 import math
-import os
 import re
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
 
-from firmware_bridge.errors import InputError, printable
+from firmware_bridge.errors import printable
 from hil.checks import Outcome
 from hil.harness import Result
 from hil.timing import Spread
 
 FORMAT_VERSION = 1
 _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
-
-
-def require_writable(path: Path) -> None:
-    """To be called before a run, which may take hours."""
-    if path.is_dir() or not os.access(path.resolve().parent, os.W_OK):
-        raise InputError(f"{path}: cannot be written")
 
 
 def timing_caveat(result: Result) -> str:

@@ -18,8 +18,7 @@ from edge.cli import FAILED_CHECK, SUCCESS, add_json_option, print_json
 from edge.input_options import add_input_options, input_paths, reading_from_arguments
 from edge.monitor import Policy
 from edge.profile import BUILT_IN, load_profile, save_profile
-from firmware_bridge.errors import InputError
-from firmware_bridge.files import refuse_overwriting
+from firmware_bridge.files import check_outputs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -109,15 +108,7 @@ def _report_path(arguments: argparse.Namespace) -> Path:
     """Both outputs are checked first, so that a long fit is not lost to a mistyped folder."""
     output: Path = arguments.output
     report: Path = arguments.report or output.parent / f"{output.stem}.html"
-    for path, suffixes in ((output, [".toml"]), (report, [".html", ".htm"])):
-        if path.is_dir() or not path.parent.is_dir():
-            raise InputError(f"{path}: cannot be written: it must be a file in an existing folder")
-        refuse_overwriting(path, *input_paths(arguments))
-        # As in `-o *.csv`, where the shell makes a drive the output.
-        if path.exists() and path.stat().st_size and path.suffix.lower() not in suffixes:
-            raise InputError(f"{path}: exists and is no {suffixes[0]} file, so it is not replaced")
-    if report.resolve() == output.resolve():
-        raise InputError(f"{output}: the profile and the report need different names")
+    check_outputs(input_paths(arguments), toml=output, html=report)
     return report
 
 

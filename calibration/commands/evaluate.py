@@ -20,7 +20,7 @@ from edge.drives import read_drives
 from edge.input_options import add_input_options, input_paths, reading_from_arguments
 from edge.monitor import Installation, Policy, create_monitor
 from edge.profile import load_profile
-from firmware_bridge.files import refuse_overwriting
+from firmware_bridge.files import check_outputs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,8 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if arguments.report:
-        refuse_overwriting(arguments.report, arguments.events, *input_paths(arguments))
+    check_outputs([arguments.events, *input_paths(arguments)], html=arguments.report)
     events = read_events(arguments.events)
     reading = reading_from_arguments(arguments)
     policies = [

@@ -24,7 +24,7 @@ from edge.replay_job import Choices, ReplayJob
 from edge.tick_table import write_ticks
 from firmware_bridge.canbus.plan import Plan
 from firmware_bridge.errors import InputError, printable
-from firmware_bridge.files import refuse_overwriting
+from firmware_bridge.files import check_outputs
 
 _LISTED = 20
 
@@ -50,13 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    for output in filter(None, [arguments.ticks, arguments.report]):
-        refuse_overwriting(output, *input_paths(arguments))
-        # Vehicle files and configs name further inputs.
-        if output.suffix.lower() in (".dbc", ".toml", ".json", ".eyesup"):
-            raise InputError(f"{output}: --ticks writes CSV and --report HTML; choose such a name")
-    if arguments.ticks and arguments.ticks.resolve() == (arguments.report or Path()).resolve():
-        raise InputError(f"{arguments.ticks}: --ticks needs a file of its own")
+    check_outputs(input_paths(arguments), csv=arguments.ticks, html=arguments.report)
     choices, plan = _choices(arguments)
     job = ReplayJob(arguments.files, choices, lambda: reading_from_arguments(arguments, plan))
     reading = job.reading

@@ -14,7 +14,6 @@ from edge.recording.reader import NOTE_FIELDS, Setup, Ticks, is_recording
 from edge.replay import DECISION, Decisions, replay_drive
 from edge.sources import read_parts
 from edge.supervisor.driving import DRIVING
-from firmware_bridge.errors import InputError
 
 _SHIFTS = 4 * np.arange(1 + len(DRIVING.variables), dtype=np.uint32)
 _UNHEARD = 1 << Fault.MUTED | 1 << Fault.OUTPUT_FAILED
@@ -22,8 +21,6 @@ _UNHEARD = 1 << Fault.MUTED | 1 << Fault.OUTPUT_FAILED
 
 def read_logs(paths: Sequence[Path], reading: Reading, monitor: Monitor) -> list[Log]:
     """A log for each drive. `monitor` replays those that are not a recording alone."""
-    if len({path.resolve() for path in paths}) < len(paths):
-        raise InputError("a file is given twice")
     logs: list[Log] = []
     for files in group_into_drives(paths, reading):
         if len(files) == 1 and is_recording(files[0]):

@@ -13,8 +13,7 @@ from edge.cli import SUCCESS, add_json_option, print_json
 from firmware_bridge.canbus.options import add_vehicle_options, dbcs_from_arguments
 from firmware_bridge.canbus.plan import plan_digest, plan_to_bytes
 from firmware_bridge.canbus.vehicle import find_vehicle, load_plan
-from firmware_bridge.errors import InputError
-from firmware_bridge.files import atomic_write, refuse_overwriting
+from firmware_bridge.files import atomic_write, check_outputs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,9 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     plan = load_plan(arguments.vehicle, dbcs_from_arguments(arguments))
     if arguments.output:
-        if arguments.output.suffix.lower() in (".dbc", ".toml"):
-            raise InputError(f"{arguments.output}: a plan is JSON; give it a name such as car.json")
-        refuse_overwriting(arguments.output, find_vehicle(arguments.vehicle))
+        check_outputs([find_vehicle(arguments.vehicle)], json=arguments.output)
         with atomic_write(arguments.output) as file:
             file.write(plan_to_bytes(plan))
     sources = {

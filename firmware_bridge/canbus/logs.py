@@ -18,7 +18,8 @@ from firmware_bridge.canbus.decoder import Decoder
 from firmware_bridge.canbus.log_decoder import LogDecoder
 from firmware_bridge.canbus.plan import EXTENDED, Plan
 from firmware_bridge.errors import InputError
-from firmware_bridge.streams import SAMPLE, Samples, format_suffix, open_binary, open_text
+from firmware_bridge.files import format_suffix
+from firmware_bridge.streams import SAMPLE, Samples, open_binary, open_text
 
 if TYPE_CHECKING:
     from can import Message

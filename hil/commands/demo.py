@@ -3,7 +3,8 @@
 A generated drive goes over an emulated CAN bus and a pseudo-terminal into `eyesup run`, in real
 time. All that is shown comes back from the service's status frames. It needs no hardware or root.
 
-    eyesup demo
+example:
+  eyesup demo
 """
 
 import argparse
@@ -14,11 +15,12 @@ import tempfile
 from pathlib import Path
 
 from edge.cli import FAILED_CHECK, SUCCESS
+from firmware_bridge.files import check_outputs
 from hil.checks import Outcome
 from hil.dashboard import Dashboard
 from hil.harness import run_scenario
 from hil.page import write_report
-from hil.reports import figures, require_writable
+from hil.reports import figures
 from hil.rig import Rig
 from hil.scenario import load_scenario
 
@@ -38,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     report = arguments.report or _unused_path()
-    require_writable(report)
+    check_outputs([], html=report)
     scenario = load_scenario(_SCENARIO)
     print(f"{scenario.description} ({scenario.duration_s:g} s, simulated).")
     print("Car and lane camera -> CAN, head tracker -> serial -> eyesup run -> status frames\n")

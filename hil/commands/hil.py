@@ -3,11 +3,12 @@
 `list` names the shipped scenarios. `run` takes those names, scenario files, or logs to play.
 Without --rig it starts `eyesup run` here, on emulated wires. docs/hil.md describes the files.
 
-    eyesup hil list
-    eyesup hil run nominal tracker-unplug --report hil.html --junit hil.xml
-    eyesup hil run drive.log.gz --vehicle toyota-rav4 --dbc toyota.dbc
-    eyesup hil run addw --virtual
-    eyesup hil run nominal --fault stop@5+0.1
+examples:
+  eyesup hil list
+  eyesup hil run nominal tracker-unplug --report hil.html --junit hil.xml
+  eyesup hil run drive.log.gz --vehicle toyota-rav4 --dbc toyota.dbc
+  eyesup hil run addw --virtual
+  eyesup hil run nominal --fault stop@5+0.1
 """
 
 import argparse
@@ -22,11 +23,11 @@ from edge.input_options import add_input_options, input_paths, reading_from_argu
 from edge.monitor import Policy
 from firmware_bridge.canbus.options import dbcs_from_arguments
 from firmware_bridge.errors import InputError, printable
-from firmware_bridge.files import atomic_write, refuse_overwriting
+from firmware_bridge.files import atomic_write, check_outputs
 from firmware_bridge.settings import from_table
 from hil.harness import Result, run_scenario
 from hil.page import write_report
-from hil.reports import as_json, as_junit, as_text, require_writable
+from hil.reports import as_json, as_junit, as_text
 from hil.rig import Rig, load_rig
 from hil.scenario import Injection, Scenario, load_scenario, log_scenario, scenario_names
 
@@ -154,15 +155,10 @@ def _fault(text: str) -> Injection:
 
 
 def _check_outputs(arguments: argparse.Namespace, rig: Rig) -> None:
-    outputs = [path for path in (arguments.report, arguments.junit, arguments.results) if path]
-    if len({path.resolve() for path in outputs}) < len(outputs):
-        raise InputError("--report, --junit and --results each need a file of their own")
     named = [*arguments.scenarios, arguments.rig, rig.vehicle, rig.supervisor]
     named += [rig.profile, rig.service.profile]
     inputs = [*input_paths(arguments), *rig.dbcs.values(), *map(Path, filter(None, named))]
-    for path in outputs:
-        refuse_overwriting(path, *inputs)
-        require_writable(path)
+    check_outputs(inputs, html=arguments.report, xml=arguments.junit, json=arguments.results)
 
 
 def _save(arguments: argparse.Namespace, results: list[Result]) -> None:

@@ -3,7 +3,8 @@
 The independent driver hears the warnings of the car's own tick and responds to them. The model's
 driver steers and glances exactly as the profile says, and hears none. docs/simulator.md has more.
 
-    eyesup simulate -o drives.csv --duration 600 --drives 4 --road motorway --events events.csv
+example:
+  eyesup simulate -o drives.csv --duration 600 --drives 4 --road motorway --events events.csv
 """
 
 import argparse
@@ -18,7 +19,7 @@ from edge.cli import SUCCESS, add_json_option, print_json
 from edge.monitor import TICK_NS, Policy, create_monitor
 from edge.profile import load_profile
 from firmware_bridge.errors import InputError
-from firmware_bridge.files import atomic_write, refuse_overwriting
+from firmware_bridge.files import atomic_write, check_outputs
 from firmware_bridge.tables.writer import write_table
 from hil.progress import Progress
 from hil.simulation.drive import Drive, Simulation
@@ -80,11 +81,7 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.drives = arguments.drivers
     traffic, sensors = _settings(arguments)
     profile = load_profile(arguments.profile)
-    outputs = [path for path in (arguments.output, arguments.events) if path]
-    if len({path.resolve() for path in outputs}) < len(outputs):
-        raise InputError("--output and --events name the same file")
-    for path in outputs:
-        refuse_overwriting(path, Path(arguments.profile or ""))
+    check_outputs([Path(arguments.profile or "")], csv=[arguments.output, arguments.events])
     monitor = create_monitor(profile, Policy[arguments.policy.upper()])
     by_model = arguments.driver == "model"
     total_s = arguments.drives * arguments.duration

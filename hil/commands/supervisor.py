@@ -31,7 +31,7 @@ from edge.profile import load_profile
 from edge.supervisor.driving import DRIVING
 from edge.supervisor.model import Model, load_model, save_model
 from firmware_bridge.errors import InputError, suggest
-from firmware_bridge.files import refuse_overwriting
+from firmware_bridge.files import check_outputs
 
 TASKS = ("driving", "firefighter")
 FEWEST_SECONDS = 300
@@ -264,7 +264,7 @@ def _benchmark(arguments: argparse.Namespace) -> int:
 
 def _check_output(path: Path, *inputs: Path) -> None:
     """Only a model may be replaced, so that a slip such as `-o *.csv` destroys no drive."""
-    refuse_overwriting(path, *inputs)
+    check_outputs(inputs, json=path)
     if path.is_file() and path.stat().st_size:
         try:
             load_model(path)

@@ -162,7 +162,10 @@ def test_bad_arguments(eyesup, drive_csv, tmp_path):
     before = drive_csv.read_bytes()
     for option in ("--ticks", "--report"):
         assert "also an input" in eyesup.refusal("replay", drive_csv, option, drive_csv)
-        assert "choose" in eyesup.refusal("replay", drive_csv, option, tmp_path / "car.dbc")
+        (tmp_path / "car.dbc").write_text("VERSION")
+        assert "not replaced" in eyesup.refusal("replay", drive_csv, option, tmp_path / "car.dbc")
+    assert "not replaced" in eyesup.refusal("replay", "absent.csv", "--report", drive_csv)
+    assert "of its own" in eyesup.refusal("replay", drive_csv, "--ticks", "x", "--report", "x")
     assert drive_csv.read_bytes() == before
     assert "twice" in eyesup.refusal("replay", drive_csv, drive_csv)
     assert "No such file" in eyesup.refusal("replay", tmp_path / "absent.db")
