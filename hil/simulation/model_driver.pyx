@@ -76,19 +76,30 @@ cdef class ModelDriver(Driver):
         self.world.heading += heading
         self.world.lateral_speed += sqrt(self.lateral_speed_variance) * self.noise.normal()
         self.watching.covariance = step_on_road(model, self.watching.covariance, self.last_speed)
-        self._filter(&self.watching, offset, heading, model.on_road)
+        cdef Sensor on = model.on_road, off = model.off_road
+        cdef double blur_y = self.noise.normal(), blur_h = self.noise.normal()
+        self._filter(&self.watching, offset, heading, on, blur_y, blur_h)
         if self.target == ROAD:
             self.belief = self.watching
         else:
             self.belief.covariance = step_off_road(model, self.belief.covariance, self.last_speed)
-            self._filter(&self.belief, offset, heading, model.off_road)
+            blur_y = self._blurred(blur_y, on.seen_y * on.noise_y / off.noise_y)
+            blur_h = self._blurred(blur_h, on.seen_h * on.noise_h / off.noise_h)
+            self._filter(&self.belief, offset, heading, off, blur_y, blur_h)
 
-    cdef void _filter(self, Belief* belief, double offset, double heading, Sensor z) noexcept:
+    cdef double _blurred(self, double twins, double share) noexcept:
+        """The view while away is the twin's with more noise, so a look back forgets nothing."""
+        share = min(share, 1.0)
+        return sqrt(share) * twins + sqrt(1 - share) * self.noise.normal()
+
+    cdef void _filter(
+        self, Belief* belief, double offset, double heading, Sensor z, double blur_y, double blur_h
+    ) noexcept:
         """e <- A e + w, then e <- e - S R^-1 (e + sensor noise), with S the new covariance."""
         offset += belief.offset_error + self.last_speed * STEP_S * belief.heading_error
         heading += belief.heading_error
-        cdef double by_y = z.seen_y * (offset + sqrt(z.noise_y) * self.noise.normal()) / z.noise_y
-        cdef double by_h = z.seen_h * (heading + sqrt(z.noise_h) * self.noise.normal()) / z.noise_h
+        cdef double by_y = z.seen_y * (offset + sqrt(z.noise_y) * blur_y) / z.noise_y
+        cdef double by_h = z.seen_h * (heading + sqrt(z.noise_h) * blur_h) / z.noise_h
         cdef Symmetric s = belief.covariance
         belief.offset_error = offset - s.yy * by_y - s.yh * by_h
         belief.heading_error = heading - s.yh * by_y - s.hh * by_h
