@@ -24,7 +24,7 @@ from calibration.evaluation.metrics import score
 from calibration.evaluation.policies import RationalDriver
 from calibration.findings import thresholds_s
 from calibration.fitting.coordinates import REWARDS
-from calibration.fitting.methods import gaze_loss
+from calibration.fitting.methods import fit, gaze_loss
 from calibration.options import Options
 from cython_core.parameters import Reward, SensorVariance
 from cython_core.stropt import gain_over_holding
@@ -32,6 +32,7 @@ from edge.cli import main
 from edge.profile import BUILT_IN, load_profile, save_profile
 from tests.lab import studies
 from tests.lab.independent_drives import write_drives
+from tests.lab.model_drives import model_drives, road
 from tests.lab.studies import (
     FAR_FROM_THESIS,
     THESIS,
@@ -103,27 +104,46 @@ def displays(folder):
         )
 
 
-def coverage(folder, repeats=200):
+def coverage(folder):
     """How often the 95 % intervals hold the truth."""
-    truth = dict(zip(REWARDS, astuple(THESIS.reward), strict=True))
+    _cover_as_given(200)
+    _cover_receding(50)
+    _cover_simulator(folder, 50)
+
+
+def _cover_as_given(repeats):
     fits = (fit_as_given(thesis_drives(128, 100 + seed)).estimates for seed in range(repeats))
-    _print_coverage(f"128 drives as given, {repeats} times", fits, truth)
-    truth = dict(zip(REWARDS, astuple(WITH_DISPLAYS.reward), strict=True))
-    truth |= {f"displays.{name}.offset": s.offset for name, s in studies.DISPLAYS.items()}
-    truth |= {"process_variance.offset": 1e-5, "process_variance.heading": 5.6e-7}
-    paths = (write_study(folder / "a.csv", WITH_DISPLAYS, 150, seed=s) for s in range(repeats // 4))
+    _print_coverage(f"128 drives as given, {repeats} times", fits, THESIS)
+
+
+def _cover_receding(repeats):
+    random, driver = np.random.default_rng(0), RationalDriver(WITH_DISPLAYS)
+    roads = [road(speed, 0, 25, 0, name) for name in studies.DISPLAYS for speed in (17, 32)]
+    start = replace(load_profile(), process_variance=WITH_DISPLAYS.process_variance)
+    fits = (
+        fit([d for one in roads for d in model_drives(driver, one, 25, random)], start).estimates
+        for _ in range(repeats)
+    )
+    _print_coverage(f"150 receding drives, {repeats} times", fits, WITH_DISPLAYS)
+
+
+def _cover_simulator(folder, repeats):
+    paths = (write_study(folder / "a.csv", WITH_DISPLAYS, 150, seed=s) for s in range(repeats))
     fits = (calibrate([path], options=Options(jobs=1)).estimates for path in paths)
-    _print_coverage(f"150 receding drives under defaults, {repeats // 4} times", fits, truth)
+    _print_coverage(f"150 simulator drives, all steps, {repeats} times", fits, WITH_DISPLAYS)
 
 
-def _print_coverage(title, fits, truth):
+def _print_coverage(title, fits, profile):
+    truth = dict(zip(REWARDS, astuple(profile.reward), strict=True))
+    truth |= {f"displays.{name}.offset": s.offset for name, s in profile.displays.items()}
+    truth |= {f"process_variance.{k}": v for k, v in vars(profile.process_variance).items()}
     given, held = Counter(), Counter()
     for estimates in fits:
         for name in truth.keys() & estimates.keys():
             given[name] += 1
             held[name] += estimates[name].low <= truth[name] <= estimates[name].high
     print(f"{title}: {held.total() / given.total():.1%}")
-    for name in truth:
+    for name in filter(given.get, truth):
         print(f"  {name:<28}{held[name]:>4} of {given[name]}")
 
 
