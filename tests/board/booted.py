@@ -201,8 +201,6 @@ def test_an_uploaded_calibration_moves_the_threshold(bench, seen):
 
 
 def test_a_power_cut_in_mid_upload_leaves_the_old_bundle(bench, board, seen):
-    # From here on without status frames, which are most of the emulator's work.
-    bench.configure(ANSWERING)
     bundle, _ = bench.pack("test-track", "next.bundle")
     with bench.parked(), bench.start_upload(bundle) as upload:
         try:
@@ -217,7 +215,7 @@ def test_a_power_cut_in_mid_upload_leaves_the_old_bundle(bench, board, seen):
     assert "bundle_rejected" not in bench.state()["faults"]
 
 
-def test_recordings_can_be_fetched(board):
+def test_recordings_outlast_the_cut_and_can_be_fetched(board):
     run("scp", "-F", FOLDER / "ssh_config", "-r", "board:recordings", FOLDER)
     driven = max((FOLDER / "recordings").iterdir(), key=lambda path: path.stat().st_size)
     assert is_recording(driven)
@@ -225,6 +223,8 @@ def test_recordings_can_be_fetched(board):
 
 
 def test_a_hung_service_is_restarted(bench, board, seen):
+    # From here on without status frames, which are much of the emulator's work.
+    bench.configure(ANSWERING)
     hung = bench.service("MainPID")
     board.ssh(f"kill -STOP {hung}")
     wait_until(lambda: bench.service("MainPID") not in ("0", hung), "a new process")
