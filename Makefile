@@ -50,8 +50,8 @@ build: .venv/installed
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 DEPLOY = $(BIN)/python -B -m deploy.arm64 $@ --keys '$(KEYS)' --board '$(BOARD)'
 CROSS_TOOLS := ccache gcc-aarch64-linux-gnu libc6-dev-arm64-cross mmdebstrap qemu-user-static
-IMAGE_TOOLS := arch-test cpio device-tree-compiler dosfstools e2fsprogs fakeroot genimage kmod \
-	mtools openssh-client openssl qemu-system-arm rauc squashfs-tools systemd u-boot-tools uidmap
+IMAGE_TOOLS := arch-test cpio device-tree-compiler dosfstools e2fsprogs fakeroot fdisk genimage \
+	kmod mtools openssh-client openssl qemu-system-arm rauc squashfs-tools systemd u-boot-tools uidmap
 
 .PHONY: cross-tools board-tools wheel deb image update emulate flash
 .PHONY: arm64-test arm64-count board-test

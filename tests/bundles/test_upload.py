@@ -1,7 +1,9 @@
 """The real client and the real service, as its own process, on one local bus."""
 
+import os
 import subprocess
 import sys
+import time
 from contextlib import closing, contextmanager
 from dataclasses import replace
 
@@ -21,7 +23,7 @@ from tests.bundles.bus import LINK, REQUEST_ID, RESPONSE_ID, STORE, UPLOAD, conf
 from tests.bundles.lab import digest
 from tests.service.car import PLAN, RECORDER, SPEED_RULE, ZONE_RULE
 from tests.service.recordings import replayed_exactly
-from tests.service.wires import wait_for
+from tests.service.wires import Cable, wait_for
 
 DEAF_PLAN = replace(PLAN, frames=(replace(PLAN.frames[0], id=0x101),))
 RACING_PLAN = replace(PLAN, rules=(replace(SPEED_RULE, offset=10), ZONE_RULE))
@@ -224,6 +226,15 @@ def test_a_lost_frame_costs_only_its_block(lab, bus):
     with running(configure(lab.folder), bus), connected(lab) as uploader:
         uploader.upload(path.read_bytes(), lab.key, progress=shorten_timeout)
     assert (len(lost), lab.digests()) == (1, [digest(path)])
+
+
+def test_a_frame_that_a_serial_adapter_takes_late_is_sent_once(eyesup, folder, monkeypatch):
+    write = os.write
+    monkeypatch.setattr(os, "write", lambda *arguments: (write(*arguments), time.sleep(0.005))[0])
+    with closing(Cable(folder / "adapter")) as cable:
+        adapter = "--interface", "slcan", "--channel", cable.path, "--option", "sleep_after_open=0"
+        eyesup("upload", "--status", *LINK, *adapter, "--timeout", 1, exit_code=1)
+        assert cable.read().count(b"t6F0") == 1
 
 
 def test_another_unit_is_only_asked_its_name(eyesup, lab, bus, upload):
