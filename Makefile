@@ -43,7 +43,7 @@ build: .venv/installed
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	EYESUP_DEFER_BUILD=1 $(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@
 
 # The ARM64 board: see docs/board.md.
@@ -66,7 +66,7 @@ board-tools: cross-tools
 wheel deb image update emulate: build
 	@$(DEPLOY)
 
-flash: .venv/installed
+flash: build
 	@$(SUDO) $(DEPLOY) --device '$(DEVICE)' --image '$(IMAGE)'
 
 arm64-test: build

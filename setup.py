@@ -8,6 +8,8 @@ from setuptools import Extension, find_packages, setup
 
 ROOTS = ["cython_core", "firmware_bridge", "edge", "calibration", "hil"]
 CHECKED = os.environ.get("EYESUP_BOUNDS_CHECKS") == "1"
+# For the Makefile, which compiles in place right after pip, and would otherwise do it all twice.
+DEFERRED = os.environ.get("EYESUP_DEFER_BUILD") == "1"
 
 # No -march: a build runs on any CPU of its architecture. No -ffast-math: it removes NaN checks.
 # No fused multiply-add, so that x86-64 and arm64 round alike.
@@ -22,7 +24,7 @@ extensions = [
         [str(source)],
         extra_compile_args=FLAGS + (CHECKED_FLAGS if CHECKED else []),
     )
-    for root in ROOTS
+    for root in ([] if DEFERRED else ROOTS)
     for source in sorted(Path(root).rglob("*.pyx"))
 ]
 
