@@ -1,4 +1,5 @@
 from enum import IntEnum
+from typing import Self
 
 SAMPLE_FIELDS: list[tuple[str, str]]
 
