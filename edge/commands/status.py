@@ -7,6 +7,7 @@ example:
 """
 
 import argparse
+import textwrap
 from pathlib import Path
 from typing import Any
 
@@ -88,4 +89,4 @@ def _print_slot(name: str, facts: dict[str, Any]) -> None:
     }
     print(f"{name:<17}{facts['digest']}")
     for key, value in [*rows.items(), *facts["provenance"].items()]:
-        print(printable(f"  {key:<14} {value}"))
+        print(printable(f"  {key:<14} {textwrap.shorten(str(value), 200)}"))

@@ -51,7 +51,7 @@ def test_bad_options_are_refused(eyesup, study, tmp_path, options, cause):
 
 
 def test_only_a_model_is_overwritten(eyesup, study, tmp_path):
-    (drive := tmp_path / "drive.csv").write_text("time_s\n0\n")
+    (drive := tmp_path / "drive").write_text("time_s\n0\n")
     for command in (("learn", study / "logs.csv"), ("solve", study / "learnt.json")):
         assert "not a supervisor model" in eyesup.refusal("supervisor", *command, "-o", drive)
     assert drive.read_text() == "time_s\n0\n"
