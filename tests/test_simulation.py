@@ -34,7 +34,7 @@ def unwarned():
     return truth_of(Simulation(sensors=ZONES, seed=1), hours=15)
 
 
-@pytest.mark.parametrize("driver", [Habits(), PROFILE])
+@pytest.mark.parametrize("driver", [Habits(), Habits(drowsiness=0.5), PROFILE])
 def test_a_seed_gives_one_drive_however_it_is_cut(driver):
     whole = Simulation(driver, seed=5).advance(60)
     cut = Simulation(driver, seed=5)
@@ -105,6 +105,34 @@ def test_stronger_interventions_do_more_and_annoy_more():
     (busy, calm), (less_busy, annoyed) = outcome(Stage.SILENT), outcome(Stage.URGENT)
     assert less_busy < busy
     assert calm == 0 < annoyed
+
+
+def test_drowsiness_is_off_by_default_and_drifts_slowly_whatever_the_warnings():
+    assert np.ptp(Simulation().advance(60).truth["drowsiness"]) == 0
+    left, warned = (
+        Simulation(Habits(drowsiness=0.3), sensors=ZONES).advance(1200, stage).truth["drowsiness"]
+        for stage in (Stage.SILENT, Stage.URGENT)
+    )
+    np.testing.assert_array_equal(left, warned)
+    assert left[0] == pytest.approx(0.3, abs=0.03)
+    assert np.diff(left[::25]).std() < 0.05 < 0.3 < np.ptp(left)
+
+
+def test_a_drowsy_driver_misses_the_lamp_and_has_a_slower_heart():
+    def outcome(drowsiness):
+        habits = Habits(tasks_per_hour=3600, glance_median_s=3, drowsiness=drowsiness)
+        sensors = replace(ZONES, heart_rate=True)
+        drives = [
+            Simulation(habits, sensors=sensors, seed=seed).advance(60, Stage.VISUAL)
+            for seed in range(5)
+        ]
+        samples = np.concatenate([drive.samples for drive in drives])
+        glances = np.concatenate([lengths(drive.glances()) for drive in drives])
+        return glances.mean(), samples["value"][samples["signal"] == Signal.HEART_RATE].mean()
+
+    (alert_s, alert_rate), (drowsy_s, drowsy_rate) = outcome(0), outcome(1)
+    assert drowsy_s > 2 * alert_s
+    assert alert_rate - drowsy_rate == pytest.approx(8, abs=3)
 
 
 def test_model_drivers_glances_end_as_the_solver_says():

@@ -100,6 +100,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--scale", type=_within(float, 0, 30), default=1.0, help="on the logs and the episodes")
     add("--jobs", type=_within(int, 1, 256), metavar="N", help="cores to use (default: all)")
     add("--keep", type=Path, metavar="DIR", help="save the solved models here")
+    add("--no-drowsiness", action="store_true", help="simulate drivers who never grow drowsy")
     for each in (learner, solver, benchmark):
         each.add_argument("--seed", type=_within(int, 0, 10**9), default=0, help="default: 0")
         add_json_option(each)
@@ -234,7 +235,8 @@ def _benchmark(arguments: argparse.Namespace) -> int:
     from hil.supervisor import driving, firefighter
     from hil.supervisor.benchmark import compare
 
-    tasks = dict(zip(TASKS, (driving.TASK, firefighter.TASK), strict=True))
+    drivers = driving.WITHOUT_DROWSINESS if arguments.no_drowsiness else driving.TASK
+    tasks = dict(zip(TASKS, (drivers, firefighter.TASK), strict=True))
     if arguments.keep:
         arguments.keep.mkdir(parents=True, exist_ok=True)
     results = {}

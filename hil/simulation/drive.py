@@ -74,7 +74,7 @@ class Simulation:
         monitor: Monitor | None = None,
         shadow: bool = False,
     ) -> None:
-        road, lead, person, measurement = map(Noise, np.random.SeedSequence(seed).spawn(4))
+        road, lead, person, measurement, body = map(Noise, np.random.SeedSequence(seed).spawn(5))
         at_wheel: Driver
         if isinstance(driver, ModelParameters):
             world = World(traffic, driver.steer_gain, False, road, lead)
@@ -82,7 +82,7 @@ class Simulation:
         else:
             world = World(traffic, STEER_GAIN_PER_M, True, road, lead)
             if isinstance(driver, Habits):
-                at_wheel = IndependentDriver(world, person, driver, traffic.lane_changes)
+                at_wheel = IndependentDriver(world, person, body, driver, traffic.lane_changes)
             else:
                 at_wheel = ScriptedDriver(world, person, driver)
         self._loop = Loop(Instruments(world, at_wheel, measurement, sensors), monitor, not shadow)

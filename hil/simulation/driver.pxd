@@ -9,7 +9,7 @@ cdef class Driver:
     # What the driver does in the coming step.
     cdef double steering_rate, acceleration
     cdef int target, indicator, task
-    cdef double head_share, annoyance
+    cdef double head_share, annoyance, drowsiness
     cdef bint changing_lane
 
     cdef double seen_gap, seen_lead_speed

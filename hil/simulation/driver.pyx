@@ -10,11 +10,14 @@ cdef double HARDEST_BRAKING = 8.5, PEDAL_LAG_S = 0.45
 
 
 cdef class Driver:
-    """`head_share` is the part of a glance's angle that the head turns; the eyes do the rest."""
+    """`head_share` is the part of a glance's angle that the head turns; the eyes do the rest.
+
+    `drowsiness` runs from 0 to 1. At a half it leaves glances, steering and the heart as they are.
+    """
 
     def __init__(self, World world, Noise noise):
         self.world, self.noise = world, noise
-        self.head_share = 0.6
+        self.head_share, self.drowsiness = 0.6, 0.5
 
     cdef void act(self, int stage) noexcept:
         """Choose the next step's gaze and controls, under a warning of this stage."""

@@ -15,4 +15,6 @@ class ScriptedDriver(TwoPointDriver):
 
 @final
 class IndependentDriver(TwoPointDriver):
-    def __init__(self, world: World, noise: Noise, habits: Habits, changes_lanes: bool) -> None: ...
+    def __init__(
+        self, world: World, noise: Noise, body: Noise, habits: Habits, changes_lanes: bool
+    ) -> None: ...

@@ -2,11 +2,11 @@
 
 Steering follows a near and a far point (after Salvucci and Gray, 2004) with a reaction delay.
 Glance lengths are log-normal, with the medians and tails of the 100-Car study. The responses to
-warnings are assumptions, not measurements.
+warnings and the effects of drowsiness are assumptions, not measurements.
 """
 
 cimport cython
-from libc.math cimport M_PI, cos, fabs, fmax, fmin, sin
+from libc.math cimport M_PI, M_SQRT1_2, cos, erfc, fabs, fmax, fmin, sin
 
 from cython_core.samples cimport Indicator
 from edge.decision cimport Stage
@@ -14,6 +14,9 @@ from hil.simulation.driver cimport Driver
 from hil.simulation.noise cimport Noise
 from hil.simulation.world cimport LANE_WIDTH_M, STEP_S, World
 
+from statistics import NormalDist
+
+from hil.simulation.settings import DROWSINESS_STEEPNESS
 from hil.simulation.targets import Target
 
 cdef enum:
@@ -31,6 +34,16 @@ cdef double[4] RESPONSE_S = [0, 0.7, 0.5, 0.35]
 cdef double[4] GIVES_UP = [0, 0.03, 0.15, 0.5]
 cdef double[4] ANNOYS = [0, 0.005, 0.03, 0.1]
 cdef double ANNOYANCE_FADES_S = 300
+# The share of a lamp's effect that is left when the driver is absorbed.
+cdef double ABSORBED_SEES = 0.3
+
+# A driver whose drowsiness drifts responds between these two ends, in place of the above.
+cdef double[4] ALERT_LOOKS_BACK = [0, 0.95, 0.97, 0.99], DROWSY_LOOKS_BACK = [0, 0.05, 0.5, 0.9]
+cdef double[4] ALERT_RESPONSE_S = [0, 0.45, 0.4, 0.3], DROWSY_RESPONSE_S = [0, 1.1, 0.8, 0.5]
+cdef double ALERT_ABSORBED_SEES = 0.85
+# From wide awake to drowsy, task glances lengthen and steering errors grow by these shares.
+cdef double DROWSY_GLANCES = 0.2, DROWSY_STEERING = 0.3
+cdef double DROWSINESS_DRIFTS_S = 600, STEEPNESS = DROWSINESS_STEEPNESS
 
 cdef int ROAD = Target.ROAD, LEFT_MIRROR = Target.LEFT_MIRROR, RIGHT_MIRROR = Target.RIGHT_MIRROR
 cdef int CLUSTER = Target.CLUSTER
@@ -114,9 +127,11 @@ cdef class IndependentDriver(TwoPointDriver):
     cdef bint changes_lanes
     cdef int task_target, last_stage, lane
     cdef double look_until_s, task_until_s, next_lane_change_s, lane_change_from, nagged_s
-    cdef double back_since_s
+    cdef double back_since_s, sleep_pressure
+    cdef bint tires
+    cdef Noise body
 
-    def __init__(self, World world, Noise noise, habits, bint changes_lanes):
+    def __init__(self, World world, Noise noise, Noise body, habits, bint changes_lanes):
         TwoPointDriver.__init__(self, world, noise, habits.reaction_s)
         self.tasks_per_s = habits.tasks_per_hour / 3600
         self.glance_median_s, self.heed = habits.glance_median_s, habits.heed
@@ -124,8 +139,14 @@ cdef class IndependentDriver(TwoPointDriver):
         self.head_share = noise.uniform(0.45, 0.8)
         self.look_until_s = noise.uniform(3, 10)
         self.next_lane_change_s = noise.uniform(30, 180)
+        self.body, self.tires = body, habits.drowsiness is not None
+        if self.tires:
+            start = min(max(habits.drowsiness, 1e-12), 1 - 1e-12)
+            self.sleep_pressure = NormalDist().inv_cdf(start) / STEEPNESS
 
     cdef void act(self, int stage) noexcept:
+        if self.tires:
+            self._drift()
         self._follow_task()
         self._respond(stage)
         if self.changes_lanes:
@@ -133,11 +154,22 @@ cdef class IndependentDriver(TwoPointDriver):
         if self.world.time_s >= self.look_until_s:
             self._shift_gaze()
         # The lane stays in the corner of the eye during a look at the cluster.
-        self.steer(self.target == ROAD or self.target == CLUSTER, 1 + 0.25 * self.task)
+        self.steer(
+            self.target == ROAD or self.target == CLUSTER,
+            (1 + 0.25 * self.task) * (1 + DROWSY_STEERING * (self.drowsiness - 0.5)),
+        )
         self.keep_distance(
             self.target == ROAD
             and self.world.time_s >= self.back_since_s + self.delay_ticks * STEP_S
         )
+
+    cdef void _drift(self) noexcept:
+        """Drowsiness has its own random numbers, and no warning changes it."""
+        self.sleep_pressure = self.body.wander(self.sleep_pressure, 1, STEP_S / DROWSINESS_DRIFTS_S)
+        self.drowsiness = erfc(-STEEPNESS * self.sleep_pressure * M_SQRT1_2) / 2
+
+    cdef double _by_drowsiness(self, double steady, double alert, double drowsy) noexcept:
+        return alert + self.drowsiness * (drowsy - alert) if self.tires else steady
 
     cdef void _follow_task(self) noexcept:
         """Side tasks start at random, and the driver drifts in and out of being absorbed."""
@@ -165,11 +197,15 @@ cdef class IndependentDriver(TwoPointDriver):
         self.nagged_s = now_s
         cdef double heed = self.heed * (1 - 0.7 * self.annoyance)
         if self.task == ABSORBED and stage == Stage.VISUAL:
-            heed *= 0.3
-        if self.target != ROAD and self.noise.chance(heed * LOOKS_BACK[stage]):
-            self.look_until_s = fmin(
-                self.look_until_s, now_s + self.noise.lognormal(RESPONSE_S[stage], 0.3)
-            )
+            heed *= self._by_drowsiness(ABSORBED_SEES, ALERT_ABSORBED_SEES, ABSORBED_SEES)
+        cdef double looks_back = self._by_drowsiness(
+            LOOKS_BACK[stage], ALERT_LOOKS_BACK[stage], DROWSY_LOOKS_BACK[stage]
+        )
+        cdef double after_s = self._by_drowsiness(
+            RESPONSE_S[stage], ALERT_RESPONSE_S[stage], DROWSY_RESPONSE_S[stage]
+        )
+        if self.target != ROAD and self.noise.chance(heed * looks_back):
+            self.look_until_s = fmin(self.look_until_s, now_s + self.noise.lognormal(after_s, 0.3))
         if self.task != NO_TASK and self.noise.chance(heed * GIVES_UP[stage]):
             self.task = NO_TASK
         self.annoyance += ANNOYS[stage] * (1 - self.annoyance)
@@ -198,6 +234,7 @@ cdef class IndependentDriver(TwoPointDriver):
         else:
             self.target = self.task_target
             for_s = noise.lognormal(self.glance_median_s, 0.6)
+            for_s *= 1 + DROWSY_GLANCES * (self.drowsiness - 0.5)
             if self.task == ABSORBED:
                 for_s *= 1.6
         self.look_until_s = world.time_s + fmin(fmax(for_s, 0.16), 60)

@@ -70,14 +70,17 @@ cdef class Instruments:
                 Signal.INTERVENTION,
                 self.noise.chance(self.interventions) * <int>self.noise.uniform(1, 4 - 1e-9),
             )
+        cdef double drowsier = driver.drowsiness - 0.5
         if self.heart_rate:
             self.arousal += (driver.task - self.arousal) * STEP_S / 4
             if now_ns % 1_000_000_000 == 0:
-                samples.add(now_ns, Signal.HEART_RATE, self._blur(70 + 5 * self.arousal, 3))
+                samples.add(
+                    now_ns, Signal.HEART_RATE, self._blur(70 + 5 * self.arousal - 8 * drowsier, 3)
+                )
                 samples.add(
                     now_ns,
                     Signal.HEART_RATE_VARIABILITY,
-                    fmax(self._blur(48 - 9 * self.arousal, 6), 0),
+                    fmax(self._blur(48 - 9 * self.arousal + 16 * drowsier, 6), 0),
                 )
 
     cdef void _track(self, int64_t time_ns, SampleBuffer samples) noexcept:

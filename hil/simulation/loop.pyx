@@ -21,6 +21,7 @@ TRUTH_FIELDS = [
         for name in (
             "speed_mps", "lane_offset_m", "lane_heading_rad", "lane_curvature_per_m",
             "steering_angle_rad", "lead_distance_m", "time_to_collision_s", "annoyance",
+            "drowsiness",
         )
     ],
 ]
@@ -34,7 +35,7 @@ cdef packed struct Truth:
     uint8_t target, zone, task, stage
     uint8_t changing_lane, out_of_lane, conflict, crashed
     float speed_mps, lane_offset_m, lane_heading_rad, lane_curvature_per_m
-    float steering_angle_rad, lead_distance_m, time_to_collision_s, annoyance
+    float steering_angle_rad, lead_distance_m, time_to_collision_s, annoyance, drowsiness
 
 
 cdef void* rows_of(array, Py_ssize_t needed_bytes) except NULL:
@@ -100,6 +101,7 @@ cdef class Loop:
         truth.time_ns, truth.stage = self.now_ns, stage
         truth.target, truth.zone = driver.target, self.instruments.places[driver.target].zone
         truth.task, truth.annoyance = driver.task, driver.annoyance
+        truth.drowsiness = driver.drowsiness
         truth.speed_mps, truth.steering_angle_rad = world.speed, world.steering_angle
         truth.lane_offset_m, truth.lane_heading_rad = world.offset, world.heading
         truth.lane_curvature_per_m = world.curvature

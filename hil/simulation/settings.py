@@ -4,6 +4,7 @@ import random
 from dataclasses import dataclass
 from enum import Enum
 from itertools import pairwise
+from statistics import NormalDist
 from typing import Literal
 
 from cython_core.limits import require_within
@@ -12,6 +13,8 @@ from hil.simulation.targets import Target
 
 LONGEST_DRIVE_S = 1000 * 3600
 FASTEST_KMH = 250
+# Drowsiness is an S-curve of a normal variable: under 0.2 a third of the time, and over 0.8.
+DROWSINESS_STEEPNESS = 2.0
 
 
 class Road(Enum):
@@ -43,18 +46,24 @@ class Traffic:
 
 @dataclass(frozen=True)
 class Habits:
-    """The independent driver. `heed` scales the chance of responding to a warning."""
+    """The independent driver. `heed` scales the chance of responding to a warning.
+
+    With `drowsiness`, from 0 (wide awake) to 1, the driver starts so and drifts over minutes.
+    """
 
     tasks_per_hour: float = 20
     glance_median_s: float = 0.8
     reaction_s: float = 0.28
     heed: float = 1
+    drowsiness: float | None = None
 
     def __post_init__(self) -> None:
         require_within(self, 0, 3600, "tasks_per_hour")
         require_within(self, 0.1, 10, "glance_median_s")
         require_within(self, 0.04, 0.5, "reaction_s")
         require_within(self, 0, 1, "heed")
+        if self.drowsiness is not None:
+            require_within(self, 0, 1, "drowsiness")
 
 
 def draw_habits(seed: int, stratum: int = 0, strata: int = 1) -> Habits:
@@ -68,6 +77,7 @@ def draw_habits(seed: int, stratum: int = 0, strata: int = 1) -> Habits:
         glance_median_s=0.4 * 4 ** ((stratum + chance.random()) / strata),
         reaction_s=chance.uniform(0.2, 0.36),
         heed=chance.uniform(0.7, 1),
+        drowsiness=NormalDist().cdf(chance.gauss(0, DROWSINESS_STEEPNESS)),
     )
 
 

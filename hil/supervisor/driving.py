@@ -1,11 +1,11 @@
 """Driving as a task for the supervisor: the simulator's independent drivers, and the car's tick.
 
 These drivers drift in and out of side tasks, get absorbed in them, and heed warnings less as they
-grow annoyed. None of that is measured, and no two drivers have the same habits.
+grow annoyed or drowsy. None of that is measured, and no two drivers have the same habits.
 """
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -29,7 +29,7 @@ _TICKS_A_SECOND = 1_000_000_000 // TICK_NS
 _tables = cache(build_tables)
 
 
-def run_drives(model: Model | None, seeds: range, physiology: bool) -> Episodes:
+def run_drives(model: Model | None, seeds: range, physiology: bool, tire: bool = True) -> Episodes:
     """Returns are by the hour, from the true glances. Without a model, actions are random."""
     profile = load_profile()
     monitor = create_monitor(replace(profile, supervisor=model), tables=_tables(profile))
@@ -44,6 +44,7 @@ def run_drives(model: Model | None, seeds: range, physiology: bool) -> Episodes:
     for seed in seeds:
         monitor.reset()
         habits = draw_habits(seed, seed // 2 % STRATA, STRATA)
+        habits = habits if tire else replace(habits, drowsiness=None)
         drive = Simulation(habits, Traffic(), sensors, seed=seed, monitor=monitor).advance(DRIVE_S)
         logs.append(log_of([drive.decisions]))
         rows.append(_tally(drive))
@@ -73,3 +74,4 @@ TASK = Task(
     episodes=200,
     rules={"fixed": rule(DRIVING, lambda _: Stage.SILENT)},
 )
+WITHOUT_DROWSINESS = replace(TASK, run=partial(run_drives, tire=False))

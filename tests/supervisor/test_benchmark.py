@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -22,6 +24,20 @@ def test_every_strategy_is_judged_and_labelled_simulated(eyesup, tmp_path, monke
         for name in ("pomdp", "pomdp_physiology")
     )
     assert len(set(plain)) == 1 < len(set(wired))
+
+
+def test_the_drivers_can_be_had_without_drowsiness(monkeypatch):
+    monkeypatch.setattr(driving, "DRIVE_S", 20)
+    met, simulation = [], driving.Simulation
+
+    def watched(habits, *others, **options):
+        met.append(habits)
+        return simulation(habits, *others, **options)
+
+    monkeypatch.setattr(driving, "Simulation", watched)
+    for task in (driving.TASK, driving.WITHOUT_DROWSINESS):
+        task.run(None, range(1), False)
+    assert met[0] != met[1] == replace(met[0], drowsiness=None)
 
 
 def test_in_the_mission_the_pomdp_beats_the_mdp_which_beats_the_rules():
