@@ -11,7 +11,7 @@ from hil.supervisor.benchmark import standard_error
 
 
 def test_every_strategy_is_judged_and_labelled_simulated(eyesup, tmp_path, monkeypatch):
-    monkeypatch.setattr(driving, "DRIVE_S", 60)
+    monkeypatch.setattr(driving, "DRIVE_S", 40)
     options = "--task", "driving", "--scale", 0, "--jobs", 1, "--keep", tmp_path
     results = eyesup.json("supervisor", "benchmark", *options)["driving"]
     assert list(results) == ["fixed", "mdp", "types", "pomdp", "pomdp_physiology"]
@@ -45,7 +45,7 @@ def test_in_the_mission_the_pomdp_beats_the_mdp_which_beats_the_rules():
     logs = task.run(None, range(600), False).logs
     pomdp, mdp = (solve(learn(task.structure, logs, states=n).model).model for n in (3, 1))
     returns = [
-        task.run(model, range(1000, 1400), False).returns
+        task.run(model, range(1000, 2000), False).returns
         for model in (pomdp, mdp, task.rules["tuned_rule"], task.rules["fixed"])
     ]
     for gains in -np.diff(returns, axis=0):

@@ -18,9 +18,9 @@ from tests.service.car import STATUS
 
 ADAPTER = '[buses.main]\ninterface = "slcan"\noptions.sleep_after_open = 0\nchannel = "{}"\n'
 RIG = "timing = false\nslack_s = 10\nstart_timeout_s = 60\nlisten_s = 1\nvehicle = 'car.plan'\n"
-SCENARIO = """duration_s = 7
+SCENARIO = """duration_s = 6
 traffic = { speeds_kmh = [[0, 50]], lead_vehicle = false, lane_changes = false }
-glances = [{ at_s = 1, for_s = 5, warn_within_s = 3 }]
+glances = [{ at_s = 1, for_s = 4, warn_within_s = 3 }]
 """
 
 
