@@ -67,17 +67,19 @@ cdef inline void lose_gaze(Gaze* g) noexcept nogil:
     g.eyes.direction = g.head.direction = Direction(NAN, NAN)
 
 
-cdef inline void set_directions_aside(Gaze* g, int64_t now_ns) noexcept nogil:
-    g.eyes.direction = g.head.direction = Direction(NAN, NAN)
-    restart_freeze_watch(&g.eyes.freeze, now_ns)
-    restart_freeze_watch(&g.head.freeze, now_ns)
-    g.frozen = False
+cdef inline void pass_over(Part* part, int64_t time_ns) noexcept nogil:
+    """Behind shut lids many trackers repeat their last direction, which is no freeze."""
+    part.direction = Direction(NAN, NAN)
+    if not part.freeze.frozen:
+        part.freeze.changed_ns = time_ns
 
 
 cdef inline void restart_gaze_clock(Gaze* g, int64_t now_ns) noexcept nogil:
     """Drop all that rests on earlier times."""
     lose_gaze(g)
-    set_directions_aside(g, now_ns)
+    restart_freeze_watch(&g.eyes.freeze, now_ns)
+    restart_freeze_watch(&g.head.freeze, now_ns)
+    g.frozen = False
     g.usable_until_ns = g.eyes_only_glance_until_ns = g.agreed_since_ns = now_ns
 
 
@@ -168,8 +170,8 @@ cdef inline void take_frame(
     cdef double away = 0.5, label = reading(readings, Signal.GAZE_ZONE, time_ns)
     cdef Zone zone
     if reading(readings, Signal.EYE_CLOSURE, time_ns) >= 0.8:
-        # Behind shut lids many trackers repeat their last direction.
-        set_directions_aside(g, time_ns)
+        pass_over(&g.eyes, time_ns)
+        pass_over(&g.head, time_ns)
         zone, g.usable_until_ns = Zone.CLOSED, time_ns + CLOSED_USABLE_MS * MS
     elif label < <int>Zone.UNKNOWN:
         zone, away = <Zone><int>label, label != <int>Zone.ROAD

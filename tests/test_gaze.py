@@ -161,6 +161,7 @@ def test_frozen_eyes_are_reported_and_give_way_to_the_head():
     drive = Drive(50, 100, [(40, 5)]).as_angles()
     for signal in EYES:
         drive.signals[signal][drive.during(30, 20)] = 0.01
+    drive.set(Signal.EYE_CLOSURE, drive.times_s % 3 > 2.85)
     assert drive.starts_s(Policy.EOR) == [pytest.approx(42, abs=0.1)]
     assert fault_spans_s(drive.decide(), Fault.TRACKER_FROZEN) == [
         (pytest.approx(30.8, abs=0.1), 50)
