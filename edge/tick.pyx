@@ -40,7 +40,8 @@ cdef double LEARNING_SPEED_MPS = 10 / 3.6
 
 
 cdef inline bint from_tracker(int64_t signal) noexcept nogil:
-    return Signal.GAZE_YAW <= signal <= Signal.GAZE_ZONE
+    # Without the casts Cython compares as an unsigned enum, and a negative number passes.
+    return <int64_t>Signal.GAZE_YAW <= signal <= <int64_t>Signal.GAZE_ZONE
 
 
 cdef inline Py_ssize_t record_count(Py_buffer* view, size_t size, str name) except -1:
@@ -213,7 +214,7 @@ cdef class Monitor:
         state.readings.arrived = 0
         for i in range(count):
             signal = samples[i].signal
-            if 0 <= signal < SIGNAL_COUNT and not from_tracker(signal):
+            if 0 <= signal < <int64_t>SIGNAL_COUNT and not from_tracker(signal):
                 take_sample(
                     &state.readings, &self.limits[signal], signal, min(samples[i].time_ns, now_ns),
                     samples[i].value,

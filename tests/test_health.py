@@ -152,3 +152,12 @@ def test_no_input_keeps_the_tick_from_warning_afterwards(steps):
 def test_cut_records_are_refused():
     with pytest.raises(ValueError, match="whole records"):
         monitor_for().tick(0, bytes(25))
+
+
+def test_a_number_that_is_no_signal_is_passed_over():
+    def decisions(signal):
+        samples = Drive(10, 100, [(5, 4)]).samples()
+        samples["signal"][::7] = signal
+        return run(monitor_for(), samples, 10).tobytes()
+
+    assert decisions(-1) == decisions(-30) == decisions(len(Signal)) == decisions(2**32)
